@@ -1,0 +1,1 @@
+"""What the black-box tests and the benchmarks share: servers, a remoting client, waiting."""
