@@ -1,0 +1,31 @@
+# One non-recursive make: each directory's module.am adds to the lists below.
+ACLOCAL_AMFLAGS = -I m4
+
+AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir) -I$(srcdir)/include \
+	$(LMDB_CFLAGS) $(ISAL_CFLAGS) $(JANSSON_CFLAGS) $(ZLIB_CFLAGS)
+AM_CFLAGS = -std=c11 -pthread -fvisibility=hidden -Wall -Wextra -Wshadow -Wvla \
+	-Wstrict-prototypes -Wmissing-prototypes -Wformat=2
+
+bin_PROGRAMS =
+noinst_PROGRAMS =
+check_PROGRAMS =
+lib_LTLIBRARIES =
+noinst_LTLIBRARIES =
+check_LTLIBRARIES =
+TESTS =
+unit_tests =
+CLEANFILES =
+EXTRA_DIST = LICENSE README.md docs scripts
+
+pkginclude_HEADERS = include/ramjet/base.h include/ramjet/store.h
+pkgconfigdir = $(libdir)/pkgconfig
+pkgconfig_DATA = packaging/ramjet-store.pc
+
+include common/module.am
+include common/text_formats.am
+include storage/module.am
+include remoting/module.am
+include namesrv/module.am
+include frontends/module.am
+include bench/module.am
+include tests/module.am

@@ -1,0 +1,87 @@
+#include "common/buf.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { FIRST_CAPACITY = 64 };
+
+char *rj_buf_grow(rj_buf *buf, size_t more)
+{
+    if (buf->failed || more > SIZE_MAX / 4 - buf->size) {
+        buf->failed = true;
+        return NULL;
+    }
+    size_t capacity = RJ_MAX(buf->size + more, RJ_MAX(2 * buf->capacity, FIRST_CAPACITY));
+    char *data = realloc(buf->data, capacity);
+    if (!data) {
+        buf->failed = true;
+        return NULL;
+    }
+    buf->data = data;
+    buf->capacity = capacity;
+    return data + buf->size;
+}
+
+void rj_buf_add_int(rj_buf *buf, int64_t value)
+{
+    char *at = rj_buf_reserve(buf, RJ_INT_TEXT_MAX);
+    if (at)
+        buf->size += (size_t)(rj_put_int(at, value) - at);
+}
+
+void rj_buf_printf(rj_buf *buf, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    char *text;
+    int size = vasprintf(&text, format, args);
+    va_end(args);
+    if (size < 0) {
+        buf->failed = true;
+        return;
+    }
+    rj_buf_add(buf, text, (size_t)size);
+    free(text);
+}
+
+void rj_buf_add_quoted(rj_buf *buf, rj_str text)
+{
+    char *out = rj_buf_reserve(buf, 6 * text.size + 2);
+    if (!out)
+        return;
+    *out++ = '"';
+    for (size_t at = 0; at < text.size;) {
+        unsigned char byte = (unsigned char)text.data[at];
+        if (byte >= 0x80) {
+            out = rj_put_char(out, rj_str_next_char(text, &at));
+            continue;
+        }
+        at++;
+        if (byte < ' ') {
+            out = mempcpy(out, "\\u00", 4);
+            *out++ = (char)('0' + (byte >> 4));
+            *out++ = "0123456789abcdef"[byte & 15];
+            continue;
+        }
+        if (byte == '"' || byte == '\\')
+            *out++ = '\\';
+        *out++ = (char)byte;
+    }
+    *out++ = '"';
+    buf->size = (size_t)(out - buf->data);
+}
+
+void rj_buf_drop(rj_buf *buf, size_t size)
+{
+    RJ_ASSERT(size <= buf->size);
+    buf->size -= size;
+    if (buf->size > 0 && size > 0)
+        memmove(buf->data, buf->data + size, buf->size);
+}
+
+void rj_buf_free(rj_buf *buf)
+{
+    free(buf->data);
+    *buf = (rj_buf){0};
+}

@@ -1,0 +1,41 @@
+/* LMDB with named tables, our errors, and the file seam's fault hook on every commit.
+ *
+ * A transaction's first failure is sticky: later calls do nothing and rj_txn_commit reports it,
+ * so a writer checks once. Strings that a transaction hands out die with it, or with its next
+ * change. A transaction stays on the thread that began it; one writes at a time. */
+#ifndef RJ_COMMON_KV_H
+#define RJ_COMMON_KV_H
+
+#include "common/fs.h"
+
+typedef struct rj_kv rj_kv;
+
+typedef struct rj_txn {
+    rj_kv *kv;
+    struct MDB_txn *mdb;
+    int failure;
+} rj_txn;
+
+/* Opens or creates the file and its tables. Later calls name a table by its position. */
+rj_status rj_kv_open(rj_fs *fs, const char *path, const char *const *tables, size_t table_count,
+                     rj_kv **out, rj_error *err);
+void rj_kv_close(rj_kv *kv); /* Takes NULL. */
+
+rj_txn rj_txn_read(rj_kv *kv);
+rj_txn rj_txn_write(rj_kv *kv);
+/* Ends either kind. On RJ_OK the changes are on disk and every read was sound. */
+rj_status rj_txn_commit(rj_txn *txn, rj_error *err);
+void rj_txn_abort(rj_txn *txn);
+
+/* RJ_NO_STR if absent. */
+rj_str rj_txn_get(rj_txn *txn, int table, rj_str key);
+void rj_txn_put(rj_txn *txn, int table, rj_str key, rj_str value);
+void rj_txn_delete(rj_txn *txn, int table, rj_str key); /* Absent is fine. */
+/* An empty prefix empties the table. */
+void rj_txn_delete_prefix(rj_txn *txn, int table, rj_str prefix);
+
+/* Visits a table in key order, until `visit` fails. */
+typedef rj_status rj_kv_visitor(void *context, rj_str key, rj_str value, rj_error *err);
+rj_status rj_txn_each(rj_txn *txn, int table, rj_kv_visitor *visit, void *context, rj_error *err);
+
+#endif

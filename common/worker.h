@@ -1,0 +1,33 @@
+/* A thread that runs one step at an interval, or sooner when it is kicked. */
+#ifndef RJ_COMMON_WORKER_H
+#define RJ_COMMON_WORKER_H
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "common/error.h"
+
+/* All zeros is a worker that is not running: kicking or stopping it does nothing. */
+typedef struct rj_worker {
+    pthread_t thread;
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    void (*step)(void *context);
+    void *context;
+    int64_t interval_ms; /* From the start of one step to the start of the next. */
+    atomic_bool running;
+    atomic_bool kicked;
+} rj_worker;
+
+rj_status rj_worker_start(rj_worker *worker, const char *name, int64_t interval_ms,
+                          void (*step)(void *), void *context, rj_error *err);
+
+/* Any thread. A step will begin after this call; kicks that come together merge. */
+void rj_worker_kick(rj_worker *worker);
+
+/* Waits for the step under way. Others may go on kicking. */
+void rj_worker_stop(rj_worker *worker);
+
+#endif

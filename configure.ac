@@ -1,0 +1,30 @@
+AC_INIT([Ramjet], [0.1.0], [], [ramjet])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_MACRO_DIRS([m4])
+AC_CONFIG_SRCDIR([include/ramjet/store.h])
+AM_INIT_AUTOMAKE([foreign subdir-objects tar-ustar -Wall])
+AM_SILENT_RULES([yes])
+
+AC_PROG_CC
+AM_PROG_AR
+LT_INIT([disable-static])
+
+dnl Everything that is missing is named in one message.
+missing=
+AC_DEFUN([RJ_NEED_MODULE], [PKG_CHECK_MODULES([$1], [$2], [], [missing="$missing $3"])])
+PKG_PROG_PKG_CONFIG
+AS_IF([test -z "$PKG_CONFIG"], [AC_MSG_ERROR([pkg-config is missing. On Debian: apt install pkg-config])])
+RJ_NEED_MODULE([LMDB], [lmdb], [liblmdb-dev])
+RJ_NEED_MODULE([ISAL], [libisal], [libisal-dev])
+RJ_NEED_MODULE([JANSSON], [jansson >= 2.14], [libjansson-dev])
+RJ_NEED_MODULE([ZLIB], [zlib], [zlib1g-dev])
+AC_CHECK_HEADER([uthash.h], [], [missing="$missing uthash-dev"])
+AC_CHECK_LIB([ev], [ev_run], [AC_SUBST([EV_LIBS], [-lev])], [missing="$missing libev-dev"])
+AS_IF([test -n "$missing"], [AC_MSG_ERROR([libraries are missing. On Debian: apt install$missing])])
+
+dnl Only the tests need check; without it, `make check` fails and says so.
+PKG_CHECK_MODULES([CHECK], [check], [have_check=yes], [have_check=no])
+AM_CONDITIONAL([HAVE_CHECK], [test "$have_check" = yes])
+
+AC_CONFIG_FILES([Makefile packaging/ramjet-store.pc])
+AC_OUTPUT

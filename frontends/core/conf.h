@@ -1,0 +1,36 @@
+/* The settings of the broker's rules. */
+#ifndef RJ_CORE_CONF_H
+#define RJ_CORE_CONF_H
+
+#include "common/options.h"
+
+/* clang-format off */
+#define RJ_CORE_OPTIONS(X) \
+    X(TEXT, cluster_name, "brokerClusterName", "DefaultCluster", "The cluster that this broker is in") \
+    X(TEXT, broker_name, "brokerName", "", "The name in routes; empty for the host name") \
+    X(INT, permission, "brokerPermission", "6", \
+      "6 to read and write, 4 to read only, 2 to write only, 0 for neither", .min = 0, .max = 7, \
+      .live = true) \
+    X(BOOL, auto_create_topics, "autoCreateTopicEnable", "true", \
+      "Create a topic when it is first sent to") \
+    X(INT, default_queue_count, "defaultTopicQueueNums", "8", \
+      "The most queues that an automatically created topic gets", .min = 1, .max = 65536) \
+    X(BOOL, auto_create_groups, "autoCreateSubscriptionGroup", "true", \
+      "Create a consumer group when it is first used", .live = true) \
+    X(INT, sync_timeout_ms, "syncFlushTimeout", "5000", \
+      "Milliseconds that a send waits for the disk before it gets FLUSH_DISK_TIMEOUT", .min = 1, \
+      .max = 3600000, .live = true) \
+    X(INT, pull_max_count, "maxTransferCountOnMessageInMemory", "32", \
+      "The most messages in one pull", .min = 1, .max = 1024, .live = true) \
+    X(INT, pull_max_bytes, "maxTransferBytesOnMessageInMemory", "262144", \
+      "The most bytes in one pull; the first message always fits", .min = 1, .max = 15 << 20, \
+      .live = true)
+/* clang-format on */
+
+struct rj_core_conf {
+    RJ_CORE_OPTIONS(RJ_OPTION_FIELD)
+};
+
+extern const struct rj_option_table rj_core_options;
+
+#endif
