@@ -6,12 +6,22 @@
 
 #include "common/buf.h"
 
-enum { RJ_JSON_DEPTH_MAX = 32 };
+enum {
+    RJ_JSON_DEPTH_MAX = 32,
+    /* Bounds the memory of the tree, in which a value costs up to 200 bytes and an object or array
+     * counts as four. A registration that fills a 16 MiB frame comes to about 1,300,000. */
+    RJ_JSON_VALUES_MAX = 2000000,
+};
 
 /* Parses an object, which the caller releases with json_decref(). Beyond standard JSON it takes
  * bare integer keys, {0:"a"}, and objects as keys, {{"queueId":0}:5}; such a key comes out as
- * its own text. Errors name the cause and the position. */
+ * its own text. It skips a byte order mark, and NULs at the end. In a string it takes what the Go
+ * client leaves unescaped: control characters, stray backslashes and, in an array, stray quotes.
+ * Broken UTF-8 and half surrogates become U+FFFD. A value may hold U+0000; a key may not.
+ * Errors name the cause and the position: RJ_ETOOBIG for a limit, else RJ_EINVAL. */
 rj_status rj_json_parse(rj_str text, json_t **out, rj_error *err);
+/* The same with the caller's limit in place of RJ_JSON_VALUES_MAX. */
+rj_status rj_json_parse_within(rj_str text, size_t values_max, json_t **out, rj_error *err);
 
 /* Members, read as leniently as fastjson reads them. `object` may be NULL or of another type. */
 rj_str rj_json_str(const json_t *object, const char *key); /* RJ_NO_STR unless a string. */

@@ -62,6 +62,8 @@ const struct rj_option *rj_options_find(const struct rj_option_table *table, rj_
 /* Blanks around the value are ignored, and so is letter case in booleans and choices. On
  * RJ_EINVAL the field is unchanged and the error names the key, the value and what is allowed. */
 rj_status rj_option_set(const struct rj_option *option, void *conf, rj_str value, rj_error *err);
+/* Says what rj_option_set would say, and sets nothing. */
+rj_status rj_option_check(const struct rj_option *option, rj_str value, rj_error *err);
 
 /* Adds the value in the form that rj_option_set reads. */
 void rj_option_print(const struct rj_option *option, const void *conf, rj_buf *out);

@@ -1,5 +1,6 @@
 #include "common/str.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 #include <strings.h>
 
@@ -91,6 +92,41 @@ uint32_t rj_str_next_char(rj_str str, size_t *at)
         return REPLACEMENT_CHARACTER;
     *at += more;
     return character;
+}
+
+static bool read_code_unit(rj_str str, size_t at, uint32_t *unit)
+{
+    if (str.size - at < 6 || str.data[at] != '\\' || str.data[at + 1] != 'u')
+        return false;
+    *unit = 0;
+    for (size_t i = at + 2; i < at + 6; i++) {
+        int digit = (unsigned char)str.data[i];
+        if (!isxdigit(digit))
+            return false;
+        *unit = *unit << 4 | (uint32_t)(digit <= '9' ? digit - '0' : (digit | 0x20) - 'a' + 10);
+    }
+    return true;
+}
+
+bool rj_str_next_escape(rj_str str, size_t *at, uint32_t *character)
+{
+    uint32_t high, low;
+    if (!read_code_unit(str, *at, &high))
+        return false;
+    *at += 6;
+    if ((high & 0xFC00) == 0xD800 && read_code_unit(str, *at, &low) && (low & 0xFC00) == 0xDC00) {
+        *at += 6;
+        *character = 0x10000 + ((high & 0x3FF) << 10) + (low & 0x3FF);
+    } else {
+        *character = (high & 0xF800) == 0xD800 ? REPLACEMENT_CHARACTER : high;
+    }
+    return true;
+}
+
+rj_str rj_str_skip_bom(rj_str str)
+{
+    return rj_str_starts_with(str, RJ_STR("\xEF\xBB\xBF")) ? (rj_str){str.data + 3, str.size - 3}
+                                                           : str;
 }
 
 char *rj_put_char(char *out, uint32_t character)

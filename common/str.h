@@ -52,6 +52,13 @@ char *rj_str_copy(rj_str str);
  * not UTF-8 reads as U+FFFD. */
 uint32_t rj_str_next_char(rj_str str, size_t *at);
 
+/* Reads the escape \uXXXX at `*at`, or two that make a surrogate pair, and steps past it. Half a
+ * pair reads as U+FFFD. False, with no step, if there is no such escape. */
+bool rj_str_next_escape(rj_str str, size_t *at, uint32_t *character);
+
+/* Drops a UTF-8 byte order mark. */
+rj_str rj_str_skip_bom(rj_str str);
+
 /* Writes a character as UTF-8, at most 4 bytes, and returns the end. */
 char *rj_put_char(char *out, uint32_t character);
 
