@@ -20,7 +20,7 @@ struct rj_settings_section {
 
 /* What to do about a key that is in no table. */
 enum rj_key_verdict {
-    RJ_KEY_UNKNOWN,    /* Warn, and suggest the nearest key. */
+    RJ_KEY_UNKNOWN,    /* Warn, or fail if it is a flag; suggest the nearest key. */
     RJ_KEY_IRRELEVANT, /* Means nothing here; all of these share one line of the log. */
     RJ_KEY_IGNORED,    /* Warn that it has no effect, with the reason. */
     RJ_KEY_REFUSED,    /* Fail, with the reason. */
@@ -33,6 +33,8 @@ struct rj_settings_spec {
     size_t section_count;
     /* Optional. Judges a key that is in no table, by its last value, trimmed. */
     enum rj_key_verdict (*judge)(rj_str key, rj_str value, const char **reason);
+    /* Optional. The keys that `judge` knows, for suggestions: one for each index, then NULL. */
+    const char *(*judged_key)(size_t index);
     /* Optional. Runs once all is read and before -p prints: checks, and computed defaults. */
     rj_status (*finish)(const rj_settings *settings, void *context, rj_error *err);
     void *context;
@@ -54,7 +56,8 @@ void rj_settings_print(rj_settings *settings, rj_buf *out);
 
 /* Applies a .properties text, all or nothing. A key that is not `live` is refused by name with
  * RJ_ENOTFOUND, and a bad value with RJ_EINVAL. The lines of those keys in the -c file, if there
- * is one, are replaced first; if that fails, nothing changes. Any thread; waits for the disk. */
+ * is one, are replaced first; if that fails, with RJ_EIO, nothing changes. Any thread; waits for
+ * the disk. */
 rj_status rj_settings_update(rj_settings *settings, rj_str properties, rj_error *err);
 
 #endif

@@ -1,0 +1,150 @@
+/* Changes that come over the network. Only `live` rows, which are never texts, can be reached, so
+ * a peer cannot name a path or put words of its own in the file. */
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "common/fs.h"
+#include "common/properties.h"
+#include "common/settings_internal.h"
+
+/* Fills in `values`, which has a place for each setting. */
+static rj_status check(rj_settings *settings, const struct rj_properties *request, rj_str *values,
+                       rj_error *err)
+{
+    for (size_t i = 0; i < request->count; i++) {
+        const struct rj_property *entry = &request->items[i];
+        const struct rj_setting *setting = rj_settings_find(settings, entry->key);
+        if (!setting || !setting->option->live)
+            return rj_error_set(
+                err, RJ_ENOTFOUND, "%.*s cannot be changed remotely: %s", RJ_SHOW(entry->key),
+                setting ? "edit the settings file and restart" : "there is no such setting here");
+        RJ_TRY(rj_option_check(setting->option, entry->value, err));
+        values[setting - settings->items] = rj_str_trim(entry->value);
+    }
+    return RJ_OK;
+}
+
+static rj_status write_draft(int fd, rj_str content, const struct stat *old, rj_error *err)
+{
+    /* Only root may give a file away; others keep the group if they are in it. */
+    if (fchown(fd, old->st_uid, old->st_gid) != 0 && fchown(fd, (uid_t)-1, old->st_gid) != 0 &&
+        errno != EPERM)
+        return rj_error_errno(err, errno, "set the owner");
+    if (fchmod(fd, old->st_mode & ALLPERMS) != 0)
+        return rj_error_errno(err, errno, "set the mode");
+    for (size_t done = 0; done < content.size;) {
+        ssize_t written = write(fd, content.data + done, content.size - done);
+        if (written < 0)
+            return rj_error_errno(err, errno, "write");
+        done += (size_t)written;
+    }
+    return fsync(fd) == 0 ? RJ_OK : rj_error_errno(err, errno, "sync");
+}
+
+static rj_status replace_file(const char *path, rj_str content, const struct stat *old,
+                              rj_error *err)
+{
+    char draft[PATH_MAX + sizeof ".XXXXXX"];
+    snprintf(draft, sizeof draft, "%s.XXXXXX", path);
+    int fd = mkostemp(draft, O_CLOEXEC);
+    if (fd < 0)
+        return rj_error_errno(err, errno, "create a file beside it");
+    rj_status rc = write_draft(fd, content, old, err);
+    close(fd);
+    if (rc == RJ_OK && rename(draft, path) != 0)
+        rc = rj_error_errno(err, errno, "replace it");
+    if (rc != RJ_OK)
+        unlink(draft);
+    return rc;
+}
+
+static rj_status edit(const rj_settings *settings, const rj_str *values, rj_buf *text,
+                      rj_error *err)
+{
+    for (size_t i = 0; i < settings->count; i++) {
+        if (!values[i].data)
+            continue;
+        const struct rj_option *option = settings->items[i].option;
+        rj_buf edited = {0};
+        rj_status rc = rj_properties_edit(rj_buf_str(text), rj_str_of(option->key),
+                                          rj_str_of(option->alias), values[i], &edited, err);
+        rj_buf_free(text);
+        *text = edited;
+        RJ_TRY(rc);
+    }
+    if (text->size > RJ_SETTINGS_MAX_BYTES)
+        return rj_error_set(err, RJ_ETOOBIG, "it would pass %d bytes", RJ_SETTINGS_MAX_BYTES);
+    return RJ_OK;
+}
+
+/* The file is read again, since the operator may have edited it for the next start. */
+static rj_status save(const rj_settings *settings, const rj_str *values, rj_error *err)
+{
+    rj_path path, directory;
+    struct stat old;
+    /* A symbolic link stays one. */
+    if (!realpath(settings->path, path.text) || stat(path.text, &old) != 0 ||
+        access(path.text, W_OK) != 0)
+        return rj_error_errno(err, errno, "open it for writing");
+    if (!S_ISREG(old.st_mode))
+        return rj_error_set(err, RJ_EIO, "it is not a regular file");
+    rj_buf text = {0};
+    rj_status rc = rj_settings_read_file(path.text, &text, err);
+    if (rc == RJ_OK)
+        rc = edit(settings, values, &text, err);
+    if (rc == RJ_OK)
+        rc = replace_file(path.text, rj_buf_str(&text), &old, err);
+    rj_buf_free(&text);
+    RJ_TRY(rc);
+    /* The new file is in place, so the update stands whatever comes of this. */
+    rj_error cause;
+    if (rj_fs_sync_directory(&(rj_fs){&rj_posix_fs_ops}, rj_path_parent(&directory, path.text),
+                             &cause) != RJ_OK)
+        rj_log(&settings->logger, RJ_LOG_WARN, "a power cut may undo the new settings: %s",
+               cause.text);
+    return RJ_OK;
+}
+
+static rj_status commit(rj_settings *settings, const rj_str *values, rj_error *err)
+{
+    if (settings->path && save(settings, values, err) != RJ_OK)
+        return rj_error_wrap(err, RJ_EIO, "nothing was changed, as %s cannot be saved",
+                             settings->path);
+    for (size_t i = 0; i < settings->count; i++) {
+        const struct rj_setting *setting = &settings->items[i];
+        if (!values[i].data)
+            continue;
+        rj_status rc = rj_option_set(setting->option, setting->conf, values[i], NULL);
+        RJ_ASSERT(rc == RJ_OK);
+        bool lasts = settings->path && setting->origin != RJ_FROM_FLAG;
+        rj_log(&settings->logger, lasts ? RJ_LOG_INFO : RJ_LOG_WARN, "%s is now %.*s%s",
+               setting->option->key, RJ_SHOW(values[i]),
+               lasts            ? ""
+               : settings->path ? ", until a restart: the command line overrides the file"
+                                : ", until a restart: there is no -c file to keep it in");
+    }
+    return RJ_OK;
+}
+
+rj_status rj_settings_update(rj_settings *settings, rj_str properties, rj_error *err)
+{
+    if (properties.size > RJ_SETTINGS_MAX_BYTES)
+        return rj_error_set(err, RJ_ETOOBIG, "the update has %zu bytes; the limit is %d",
+                            properties.size, RJ_SETTINGS_MAX_BYTES);
+    struct rj_properties request;
+    RJ_TRY(rj_properties_parse(properties, &request, err));
+    rj_str *values = calloc(settings->count, sizeof *values);
+    rj_status rc = values ? check(settings, &request, values, err) : rj_error_nomem(err);
+    if (rc == RJ_OK && request.count > 0) {
+        pthread_mutex_lock(&settings->mutex);
+        rc = commit(settings, values, err);
+        pthread_mutex_unlock(&settings->mutex);
+    }
+    free(values);
+    rj_properties_free(&request);
+    return rc;
+}
