@@ -101,6 +101,22 @@ static rj_status take_unknown(struct assigner *a, const struct rj_assignment *gi
     return RJ_OK;
 }
 
+static bool holds_comment(rj_str value, bool is_text)
+{
+    for (size_t i = 0; i < value.size; i++) {
+        if (value.data[i] == '#' && (!is_text || i == 0 || (unsigned char)value.data[i - 1] <= ' '))
+            return true;
+    }
+    return false;
+}
+
+static rj_status refuse_comment(rj_str key, rj_str value, rj_error *err)
+{
+    return rj_error_set(err, RJ_EINVAL,
+                        "%.*s is \"%.*s\": a comment cannot follow a value; give it its own line",
+                        RJ_SHOW(key), RJ_SHOW(value));
+}
+
 static rj_status take_foreign(struct assigner *a, const struct rj_assignment *given, rj_error *err)
 {
     rj_str key = given->key, value = rj_str_trim(given->value);
@@ -117,19 +133,12 @@ static rj_status take_foreign(struct assigner *a, const struct rj_assignment *gi
         warn(a, given->origin, "%.*s=%.*s has no effect: %s", RJ_SHOW(key), RJ_SHOW(value), reason);
         break;
     case RJ_KEY_REFUSED:
+        if (given->origin > 0 && holds_comment(value, false))
+            return refuse_comment(key, value, err);
         return rj_error_set(err, RJ_EINVAL, "%.*s=%.*s is refused: %s", RJ_SHOW(key),
                             RJ_SHOW(value), reason);
     }
     return RJ_OK;
-}
-
-static bool holds_comment(rj_str value, bool is_text)
-{
-    for (size_t i = 0; i < value.size; i++) {
-        if (value.data[i] == '#' && (!is_text || i == 0 || (unsigned char)value.data[i - 1] <= ' '))
-            return true;
-    }
-    return false;
 }
 
 static rj_status take(struct assigner *a, struct rj_setting *setting,
@@ -140,9 +149,7 @@ static rj_status take(struct assigner *a, struct rj_setting *setting,
     rj_str value = rj_str_trim(given->value);
     bool commented = in_file && holds_comment(value, is_text);
     if (commented && !is_text)
-        return rj_error_set(err, RJ_EINVAL,
-                            "%s is \"%.*s\": a comment cannot follow a value; give it its own line",
-                            key, RJ_SHOW(value));
+        return refuse_comment(given->key, value, err);
     RJ_TRY(rj_option_set(setting->option, setting->conf, value, err));
     setting->origin = given->origin;
     /* Texts stand as written: under Apache they did, and a store may be in just that directory. */

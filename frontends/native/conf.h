@@ -29,4 +29,6 @@ struct rj_native_conf {
     RJ_NATIVE_OPTIONS(RJ_OPTION_FIELD)
 };
 
+extern const struct rj_option_table rj_native_options;
+
 #endif

@@ -1,0 +1,285 @@
+#include "frontends/native/apache_keys.h"
+
+#include <strings.h>
+
+static const char no_access_control[] =
+    "Ramjet has no access control and would let everyone in; remove the line to accept that";
+static const char no_tls[] =
+    "Ramjet has no TLS and would talk in the clear; remove the line to accept that";
+static const char no_such_guard[] =
+    "Ramjet would serve the requests that this forbids; remove the line to accept that";
+static const char no_replicas[] =
+    "Ramjet runs only as a master without replicas; remove the line to run it so";
+static const char other_store[] =
+    "Ramjet reads only the default kind of store; remove the line and use a new storePathRootDir";
+
+/* A key whose value matters. No value at all is harmless too. */
+static const struct rule {
+    const char *key;
+    const char *harmless; /* Values joined by '|'. */
+    enum rj_key_verdict otherwise;
+    const char *reason;
+} rules[] = {
+    {"aclEnable", "false", RJ_KEY_REFUSED, no_access_control},
+    {"authenticationEnabled", "false", RJ_KEY_REFUSED, no_access_control},
+    {"authorizationEnabled", "false", RJ_KEY_REFUSED, no_access_control},
+    {"useTLS", "false", RJ_KEY_REFUSED, no_tls},
+    {"tls.enable", "false", RJ_KEY_REFUSED, no_tls},
+    {"tls.server.mode", "disabled|permissive", RJ_KEY_REFUSED, no_tls},
+    {"tls.server.authClient", "false", RJ_KEY_REFUSED, no_tls},
+    {"tls.server.need.client.auth", "none|optional", RJ_KEY_REFUSED, no_tls},
+    {"rejectTransactionMessage", "false", RJ_KEY_REFUSED, no_such_guard},
+    {"rejectPullConsumerEnable", "false", RJ_KEY_REFUSED, no_such_guard},
+    {"brokerRole", "ASYNC_MASTER", RJ_KEY_REFUSED, no_replicas},
+    {"brokerId", "0", RJ_KEY_REFUSED, no_replicas},
+    {"inSyncReplicas", "1", RJ_KEY_REFUSED, no_replicas},
+    {"minInSyncReplicas", "1", RJ_KEY_REFUSED, no_replicas},
+    {"allAckInSyncStateSet", "false", RJ_KEY_REFUSED, no_replicas},
+    {"enableControllerMode", "false", RJ_KEY_REFUSED, no_replicas},
+    {"duplicationEnable", "false", RJ_KEY_REFUSED, no_replicas},
+    {"enableDLegerCommitLog", "false", RJ_KEY_REFUSED, other_store},
+    {"storeType", "default", RJ_KEY_REFUSED, other_store},
+    {"messageStorePlugIn", "", RJ_KEY_REFUSED, other_store},
+    {"readOnlyCommitLogStorePaths", "", RJ_KEY_REFUSED, other_store},
+    {"enableLmq", "false", RJ_KEY_REFUSED, other_store},
+    {"enableMultiDispatch", "false", RJ_KEY_REFUSED, other_store},
+    {"configManagerVersion", "v1", RJ_KEY_REFUSED, other_store},
+    {"rocksdbCQDoubleWriteEnable", "false", RJ_KEY_REFUSED, other_store},
+    {"timerRocksDBEnable", "false", RJ_KEY_REFUSED, other_store},
+    {"transRocksDBEnable", "false", RJ_KEY_REFUSED, other_store},
+    {"indexRocksDBEnable", "false", RJ_KEY_REFUSED, other_store},
+    {"popConsumerKVServiceEnable", "false", RJ_KEY_REFUSED, other_store},
+
+    {"slaveReadEnable", "false", RJ_KEY_IGNORED, "Ramjet has no replication"},
+    {"haMasterAddress", "", RJ_KEY_IGNORED, "Ramjet has no replication"},
+    {"totalReplicas", "1", RJ_KEY_IGNORED, "Ramjet has no replication"},
+    {"enableSlaveActingMaster", "false", RJ_KEY_IGNORED, "Ramjet has no replication"},
+    {"enableRemoteEscape", "false", RJ_KEY_IGNORED, "Ramjet has no replication"},
+    {"enableAutoInSyncReplicas", "false", RJ_KEY_IGNORED, "Ramjet has no replication"},
+    {"asyncLearner", "false", RJ_KEY_IGNORED, "Ramjet has no replication"},
+    {"enablePropertyFilter", "false", RJ_KEY_IGNORED, "Ramjet has no SQL92 filters"},
+    {"filterSupportRetry", "false", RJ_KEY_IGNORED, "Ramjet has no SQL92 filters"},
+    {"filterServerNums", "0", RJ_KEY_IGNORED, "Ramjet has no filter servers"},
+    {"enableConsumeQueueExt", "false", RJ_KEY_IGNORED, "Ramjet has no extended queue entries"},
+    {"enableCalcFilterBitMap", "false", RJ_KEY_IGNORED, "Ramjet has no extended queue entries"},
+    {"messageDelayLevel", "", RJ_KEY_IGNORED, "Ramjet has no delayed delivery"},
+    {"timerWheelEnable", "false", RJ_KEY_IGNORED, "Ramjet has no delayed delivery"},
+    {"recallMessageEnable", "false", RJ_KEY_IGNORED, "Ramjet has no delayed delivery"},
+    {"transactionTimeOut", "6000", RJ_KEY_IGNORED, "Ramjet has no transaction checks"},
+    {"transactionCheckMax", "15", RJ_KEY_IGNORED, "Ramjet has no transaction checks"},
+    {"transactionCheckInterval", "30000|60000", RJ_KEY_IGNORED, "Ramjet has no transaction checks"},
+    {"messageIndexEnable", "false", RJ_KEY_IGNORED, "Ramjet has no index of message keys"},
+    {"traceTopicEnable", "false", RJ_KEY_IGNORED, "Ramjet has no trace topic"},
+    {"defaultMessageRequestMode", "PULL", RJ_KEY_IGNORED, "Ramjet has no POP consumption"},
+    {"metricsExporterType", "DISABLE", RJ_KEY_IGNORED, "Ramjet has no metrics exporter"},
+    {"deleteWhen", "04", RJ_KEY_IGNORED, "Ramjet has no set hour for cleaning"},
+    {"diskMaxUsedSpaceRatio", "75", RJ_KEY_IGNORED, "Ramjet has no cleaning by disk use"},
+    {"diskSpaceCleanForciblyRatio", "85", RJ_KEY_IGNORED, "Ramjet has no cleaning by disk use"},
+    {"diskSpaceWarningLevelRatio", "90", RJ_KEY_IGNORED, "Ramjet has no cleaning by disk use"},
+    {"fetchNamesrvAddrByAddressServer", "false", RJ_KEY_IGNORED,
+     "Ramjet has no discovery of name servers; list them in namesrvAddr"},
+    {"fetchNameSrvAddrByDnsLookup", "false", RJ_KEY_IGNORED,
+     "Ramjet has no discovery of name servers; list them in namesrvAddr"},
+    {"disableConsumeIfConsumerReadSlowly", "false", RJ_KEY_IGNORED,
+     "Ramjet has no throttling of consumers"},
+    {"coldDataFlowControlEnable", "false", RJ_KEY_IGNORED, "Ramjet has no throttling of consumers"},
+    {"enableNetWorkFlowControl", "false", RJ_KEY_IGNORED, "Ramjet has no throttling of consumers"},
+    {"startAcceptSendRequestTimeStamp", "0", RJ_KEY_IGNORED, "Ramjet has no delayed opening"},
+    {"longPollingEnable", "true", RJ_KEY_IGNORED, "Ramjet has no short polling"},
+    {"socksProxyConfig", "{}", RJ_KEY_IGNORED, "Ramjet has no SOCKS proxy"},
+    {"configBlackList", "configBlackList;brokerConfigPath", RJ_KEY_IGNORED,
+     "Ramjet has no list of protected keys; only live settings can change remotely"},
+};
+
+/* The rest of what Apache's brokers read, from 4.2 to 5.5: thread pools, JVM and Netty tuning, and
+ * the details of features that a rule above covers. A few store paths are read by none, but are in
+ * many files. */
+/* clang-format off */
+static const char *const irrelevant[] = {
+    "abortFile", "accessMessageInMemoryHotRatio", "accessMessageInMemoryMaxRatio",
+    "accountStatsEnable", "accountStatsPrintZeroValues", "ackMessageThreadPoolNums",
+    "ackThreadPoolQueueCapacity", "aclCacheExpiredSecond", "aclCacheMaxNum",
+    "aclCacheRefreshSecond", "adminBrokerThreadPoolNums", "adminBrokerThreadPoolQueueCapacity",
+    "allowRecallWhenBrokerNotWriteable", "appendAckAsync", "appendCkAsync",
+    "appendTopicForTimerDeleteKey", "asyncSendEnable", "authConfigPath",
+    "authenticationMetadataProvider", "authenticationProvider", "authenticationStrategy",
+    "authenticationWhitelist", "authorizationMetadataProvider", "authorizationProvider",
+    "authorizationStrategy", "authorizationWhitelist", "autoDeleteUnusedStats",
+    "autoMessageVersionOnTopicLen", "batchDispatchRequestThreadPoolNums", "batchWriteKvCqSize",
+    "bitMapLengthConsumeQueueExt", "bottomMostCompressionTypeForConsumeQueueStore",
+    "broadcastOffsetExpireMaxSecond", "broadcastOffsetExpireSecond", "brokerConfigPath",
+    "brokerElectionPriority", "brokerFastFailureEnable", "brokerHeartbeatInterval", "brokerIP2",
+    "brokerNotActiveTimeoutMillis", "brokerTopicEnable", "cgColdReadThreshold",
+    "channelExpiredTimeout", "channelNotActiveInterval", "checkCommitLogOffsetOnRecover",
+    "checkCRCOnRecover", "checkSyncStateSetPeriod", "cleanFileForciblyEnable",
+    "cleanOfflineBrokerInterval", "cleanResourceInterval", "cleanRocksDBDirtyCQIntervalMin",
+    "cleanSwapedMapInterval", "clearRetryTopicWhenDeleteTopic", "clientAsyncSemaphoreValue",
+    "clientCallbackExecutorThreads", "clientChannelMaxIdleTimeSeconds",
+    "clientCloseSocketIfTimeout", "clientManagerThreadPoolQueueCapacity",
+    "clientManageThreadPoolNums", "clientOnewaySemaphoreValue",
+    "clientPooledByteBufAllocatorEnable", "clientSocketRcvBufSize", "clientSocketSndBufSize",
+    "clientWorkerThreads", "clusterName", "clusterTopicEnable", "coldCtrStrategyEnable",
+    "coldDataScanEnable", "combineAssignOffsetCQType", "combineCQEnableCheckSelf",
+    "combineCQLoadingCQTypes", "combineCQMaxExtraSearchCommitLogFiles", "combineCQPreferCQType",
+    "combineCQUseRocksdbForLmq", "commercialBaseCount", "commercialBigCount", "commercialEnable",
+    "commercialSizePerMsg", "commercialTimerCount", "commercialTransCount",
+    "commitCommitLogLeastPages", "commitCommitLogThoroughInterval", "commitIntervalCommitLog",
+    "commitLogForceSwapMapInterval", "commitLogRecoverMaxNum", "commitLogSwapMapInterval",
+    "commitLogSwapMapReserveFileNum", "compactionCqMappedFileSize", "compactionMappedFileSize",
+    "compactionScheduleInternal", "compactionThreadNum", "compatibleWithOldNameSrv",
+    "compressedRegister", "configName", "connectTimeoutMillis", "consumerFallbehindThreshold",
+    "consumerManagerThreadPoolQueueCapacity", "consumerManageThreadPoolNums",
+    "consumerOffsetUpdateVersionStep", "controllerAddr", "controllerHeartBeatTimeoutMills",
+    "correctLogicMinOffsetForceInterval", "correctLogicMinOffsetSleepInterval",
+    "dataReadAheadEnable", "debugLockEnable", "defaultPopShareQueueNum", "defaultQueryMaxNum",
+    "delayOffsetUpdateVersionStep", "deleteCommitLogFilesInterval",
+    "deleteConsumeQueueFilesInterval", "deleteFileBatchMax", "destroyMapedFileIntervalForcibly",
+    "disableCallbackExecutor", "disableNettyWorkerGroup", "disappearTimeAfterStart",
+    "diskFallRecorded", "dispatchCqCacheNum", "dispatchCqThreads", "dispatchFromSenderThread",
+    "dLegerGroup", "dLegerPeers", "dLegerSelfId", "enableAcceleratedRecovery", "enableAsyncReput",
+    "enableBatchPush", "enableBroadcastOffsetStore", "enableBuildConsumeQueueConcurrently",
+    "enableCleanExpiredOffset", "enableCompaction", "enableConnectionMetrics",
+    "enableCreateSysGroup", "enabledAppendPropCRC", "enableDetailStat",
+    "enableFastChannelEventProcess", "enableLagAndDlqMetrics", "enableLiteEventMode",
+    "enableLitePopLog", "enableLmqQuota", "enableLmqStats",
+    "enableLogConsumeQueueRepeatedlyBuildWhenRecover", "enableMessageStoreMetrics",
+    "enableMixedMessageType", "enableNotifyAfterPopOrderLockRelease",
+    "enableNotifyBeforePopCalculateLag", "enablePopBatchAck", "enablePopBufferMerge",
+    "enablePopLog", "enablePopMessageThreshold", "enablePopMetrics", "enableReconnectForGoAway",
+    "enableRegisterProducer", "enableRemotingMetrics", "enableRequestMetrics", "enableRetryTopicV2",
+    "enableRocksDBLog", "enableRunningFlagsInFlush", "enableScheduleAsyncDeliver",
+    "enableScheduleMessageStats", "enableShutdownGracefully", "enableSingleTopicRegister",
+    "enableSkipLongAwaitingAck", "enableSplitMetadata", "enableSplitRegistration",
+    "enableStatsMetrics", "enableTransactionMetrics", "enableTransparentRetry",
+    "endTransactionPoolQueueCapacity", "endTransactionThreadPoolNums", "estimateAccumulation",
+    "expectConsumerNumUseFilter", "fastFailIfNoBufferInStorePool", "fetchControllerAddrByDnsLookup",
+    "fetchNamesrvAddrInterval", "filterDataCleanTimeSpan", "flushCommitLogLeastPages",
+    "flushCommitLogThoroughInterval", "flushCommitLogTimed", "flushConsumeQueueLeastPages",
+    "flushConsumeQueueThoroughInterval", "flushConsumerOffsetHistoryInterval",
+    "flushConsumerOffsetInterval", "flushDelayOffsetInterval", "flushIntervalConsumeQueue",
+    "flushLeastPagesWhenWarmMapedFile", "forceRegister", "forceVerifyPropCRC", "forwardTimeout",
+    "globalColdReadThreshold", "haFlowControlEnable", "haHousekeepingInterval", "haListenPort",
+    "haMaxGapNotInSync", "haMaxTimeSlaveNotCatchup", "haSendHeartbeatInterval",
+    "haSlaveFallbehindMax", "haTransferBatchSize", "heartbeatThreadPoolNums",
+    "heartbeatThreadPoolQueueCapacity", "highSpeedMode", "inBrokerContainer", "indexFileReadEnable",
+    "indexFileWriteEnable", "initAuthenticationUser", "initPopOffsetByCheckMsgInMem",
+    "innerClientAuthenticationCredentials", "isBrokerContainer", "isEnableBatchPush",
+    "isInBrokerContainer", "isolateLogEnable", "isScanAvailableNameSrv",
+    "iteratorWhenUseRocksdbConsumeQueue", "liteEventCheckInterval",
+    "liteEventFullDispatchDelayTime", "liteEventFullDispatchDelayTimeForWildcardGroup",
+    "liteLagCountMetricsEnable", "liteLagLatencyCollectEnable", "liteLagLatencyMetricsEnable",
+    "liteLagLatencyTopK", "litePullMessageEnable", "litePullMessageThreadPoolNums",
+    "litePullThreadPoolQueueCapacity", "liteSubscriptionCheckInterval",
+    "liteSubscriptionCheckTimeoutMills", "liteTtlCheckInterval",
+    "loadBalancePollNameServerInterval", "loadBalanceProcessorThreadPoolNums",
+    "loadBalanceThreadPoolQueueCapacity", "lockInStrictMode",
+    "logicalDiskSpaceCleanForciblyThreshold", "logicQueueForceSwapMapInterval",
+    "logicQueueSwapMapInterval", "logicQueueSwapMapReserveFileNum", "mappedFileSizeConsumeQueueExt",
+    "mappedFileSizeTimerLog", "mappedFileSwapEnable", "mapperFileSizeBatchConsumeQueue",
+    "maxAsyncPutMessageRequests", "maxBatchDeleteFilesNum", "maxChecksumRange",
+    "maxClientEventCount", "maxConsumeQueueScan", "maxDelayTime", "maxErrorRateOfBloomFilter",
+    "maxFilterMessageSize", "maxHashSlotNum", "maxHaTransferByteInSecond", "maxIndexNum",
+    "maxLiteSubscriptionCount", "maxLmqConsumeQueueNum", "maxMessageFilterNumForNotification",
+    "maxMsgsNumBatch", "maxOffsetMapSize", "maxPopPollingSize", "maxReconnectIntervalTimeSeconds",
+    "maxRecoveryCommitlogFiles", "maxRocksDBIndexQueryDays", "maxSlaveResendLength",
+    "maxStatsIdleTimeInMinutes", "maxTopicLength", "maxTransferBytesOnMessageInDisk",
+    "maxTransferCountOnMessageInDisk", "memTableFlushInterval", "memTableFlushIntervalMs",
+    "messageIndexSafe", "metricGrpcExporterIntervalInMills", "metricGrpcExporterTimeOutInMills",
+    "metricLoggingExporterIntervalInMills", "metricsExportBatchMaxDataPoints",
+    "metricsGrpcExporterHeader", "metricsGrpcExporterTarget", "metricsInDelta", "metricsLabel",
+    "metricsOtelCardinalityLimit", "metricsPromExporterHost", "metricsPromExporterPort",
+    "migrateAuthFromV1Enabled", "minLiteTTl", "msgTraceTopicName", "notifyConsumerIdsChangedEnable",
+    "offsetCheckInSlave", "osPageCacheBusyTimeOutMills", "persistConsumerOffsetIncrementally",
+    "popCkMaxBufferSize", "popCkOffsetMaxQueueSize", "popCkStayBufferTime",
+    "popCkStayBufferTimeOut", "popConsumerFSServiceInit", "popConsumerKVServiceInit",
+    "popConsumerKVServiceLog", "popFromRetryProbability", "popFromRetryProbabilityForPriority",
+    "popInflightMessageThreshold", "popLongPollingForceNotifyInterval",
+    "popPollingMapExpireTimeSeconds", "popPollingMapSize", "popPollingSize",
+    "popResponseReturnActualRetryTopic", "popReviveConcurrency", "popReviveMaxAttemptTimes",
+    "popReviveMaxReturnSizePerRead", "popReviveSkipIfGroupAbsent", "preferredLeaderId",
+    "printChannelGroups", "printChannelGroupsMinNum", "priorityOrderAsc",
+    "processReplyMessageThreadPoolNums", "pullBatchMaxMessageCount", "pullMessageThreadPoolNums",
+    "pullThreadPoolQueueCapacity", "putConsumeQueueDataByFileChannel",
+    "putMessageFutureThreadPoolNums", "putMessageTimeout", "putMsgIndexHightWater",
+    "putThreadPoolQueueCapacity", "queryMessageThreadPoolNums", "queryThreadPoolQueueCapacity",
+    "readUnCommitted", "realTimeNotifyConsumerChange", "realTimePersistRocksDBConfig",
+    "recheckReputOffsetFromCq", "recoverConcurrently", "recoverThreadPoolNums",
+    "redeleteHangedFileInterval", "regionId", "registerBrokerTimeoutMills",
+    "replicasPerDiskPartition", "replyThreadPoolQueueCapacity",
+    "retrieveMessageFromPopRetryTopicV1", "reviveAckWaitMs", "reviveInterval", "reviveMaxSlow",
+    "reviveQueueNum", "reviveScanTime", "rmqAddressServerDomain", "rmqAddressServerSubGroup",
+    "rocketmqHome", "rocksdbCompressionType", "rocksdbFlushWalFrequency",
+    "rocksdbWalFileRollingThreshold", "sampleCountThreshold", "sampleSteps", "scanAvailableNameSrv",
+    "scheduleAsyncDeliverMaxPendingLimit", "scheduleAsyncDeliverMaxResendNum2Blocked",
+    "searchBcqByCacheEnable", "sendHeartbeatTimeoutMillis", "sendMessageThreadPoolNums",
+    "sendThreadPoolQueueCapacity", "serverAsyncSemaphoreValue", "serverCallbackExecutorThreads",
+    "serverLoadBalancerEnable", "serverLoadBalancerEnabled", "serverNettyWorkerGroupEnable",
+    "serverOnewaySemaphoreValue", "serverPooledByteBufAllocatorEnable", "serverSelectorThreads",
+    "serverSocketBacklog", "serverSocketRcvBufSize", "serverSocketSndBufSize",
+    "serverWorkerThreads", "sharedByteBufferNum", "shortPollingTimeMills",
+    "shutdownWaitTimeSeconds", "skipPreOnline", "skipWhenCKRePutReachMaxTimes", "slaveTimeout",
+    "spinLockCollisionRetreatOptimalDegree", "splitMetadataSize", "splitRegistrationSize",
+    "statefulAuthenticationCacheExpiredSecond", "statefulAuthenticationCacheMaxNum",
+    "statefulAuthorizationCacheExpiredSecond", "statefulAuthorizationCacheMaxNum",
+    "statRocksDBCQIntervalSec", "storeCheckpoint", "storePathBrokerIdentity",
+    "storePathConsumeQueue", "storePathDLedgerCommitLog", "storePathEpochFile", "storePathIndex",
+    "storeReplyMessageEnable", "subscriptionExpiredTimeout", "syncBrokerMemberGroupPeriod",
+    "syncBrokerMetadataPeriod", "syncControllerMetadataPeriod", "syncFromLastFile",
+    "syncMasterFlushOffsetWhenStartup", "timerCheckMetricsWhen", "timerColdDataCheckIntervalMs",
+    "timerCongestNumEachSlot", "timerEnableCheckMetrics", "timerEnableDisruptor",
+    "timerEnableRetryUntilSuccess", "timerFlushIntervalMs", "timerGetMessageThreadNum",
+    "timerInterceptDelayLevel", "timerMaxDelaySec", "timerMetricSmallThreshold", "timerPrecisionMs",
+    "timerProgressLogIntervalMs", "timerPutMessageThreadNum", "timerRecallToTimelineEnable",
+    "timerRecallToTimeWheelEnable", "timerReputServiceCorePoolSize", "timerReputServiceMaxPoolSize",
+    "timerReputServiceQueueCapacity", "timerRocksDBPrecisionMs", "timerRocksDBRollIntervalHours",
+    "timerRocksDBRollMaxTps", "timerRocksDBRollRangeHours", "timerRocksDBStopScan",
+    "timerRocksDBTimeExpiredMaxTps", "timerRollWindowSlot", "timerSkipUnknownError",
+    "timerStopDequeue", "timerStopEnqueue", "timerWarmEnable", "timerWheelSnapshotFlush",
+    "timerWheelSnapshotIntervalMs", "topicQueueLockNum", "traceOn",
+    "transactionCheckRocksdbCoreThreads", "transactionCheckRocksdbMaxThreads",
+    "transactionCheckRocksdbQueueCapacity", "transactionMetricFlushInterval",
+    "transactionOpBatchInterval", "transactionOpMsgMaxSize", "transferMetadataJsonToRocksdb",
+    "transferMsgByHeap", "transferOffsetJsonToRocksdb", "transientStorePoolEnable",
+    "transientStorePoolSize", "transWriteOriginTransHalfEnable", "travelCqFileNumWhenGetMessage",
+    "updateNameServerAddrPeriod", "useABSLock", "useEpollNativeSelector",
+    "useMessageFilterForNotification", "usePIDColdCtrStrategy", "userCacheExpiredSecond",
+    "userCacheMaxNum", "userCacheRefreshSecond", "useReentrantLockWhenPutMessage",
+    "useSeparateRetryQueue", "useSeparateStorePathForRocksdbCQ", "useServerSideResetOffset",
+    "useSingleRocksDBForAllConfigs", "useStaticSubscription", "validateSystemTopicWhenUpdateTopic",
+    "waitTimeMillsInAckQueue", "waitTimeMillsInAdminBrokerQueue", "waitTimeMillsInHeartbeatQueue",
+    "waitTimeMillsInLitePullQueue", "waitTimeMillsInPullQueue", "waitTimeMillsInSendQueue",
+    "waitTimeMillsInTransactionQueue", "wakeCommitWhenPutMessage", "wakeFlushWhenPutMessage",
+    "warmMapedFileEnable", "writeBufferHighWaterMark", "writeBufferLowWaterMark",
+    "writeWithoutMmap",
+};
+/* clang-format on */
+
+static bool is_harmless(const struct rule *rule, rj_str value)
+{
+    for (rj_str rest = rj_str_of(rule->harmless), one; rj_str_split(&rest, RJ_STR("|"), &one);) {
+        if (one.size == value.size && strncasecmp(one.data, value.data, one.size) == 0)
+            return true;
+    }
+    return value.size == 0;
+}
+
+const char *rj_apache_key(size_t index)
+{
+    if (index < RJ_COUNT(rules))
+        return rules[index].key;
+    index -= RJ_COUNT(rules);
+    return index < RJ_COUNT(irrelevant) ? irrelevant[index] : NULL;
+}
+
+enum rj_key_verdict rj_apache_key_judge(rj_str key, rj_str value, const char **reason)
+{
+    for (size_t i = 0; rj_apache_key(i); i++) {
+        if (!rj_str_equal(key, rj_str_of(rj_apache_key(i))))
+            continue;
+        if (i >= RJ_COUNT(rules) || is_harmless(&rules[i], value))
+            return RJ_KEY_IRRELEVANT;
+        *reason = rules[i].reason;
+        return rules[i].otherwise;
+    }
+    return RJ_KEY_UNKNOWN;
+}
