@@ -9,9 +9,9 @@
 #include "remoting/codes.h"
 
 enum {
-    LOOP_BUDGET_BYTES = 64 << 20,
     CARRY_MAX_BYTES = 32 << 10, /* A longer partial frame is completed in a buffer of its own. */
     STALL_SECONDS = 3,          /* How long a peer may sit on memory that is over the budget. */
+    STEP_BYTES = 256 << 10,     /* What the favoured peer must send in that time. */
 };
 
 static void touch(rj_conn *conn)
@@ -26,7 +26,7 @@ static size_t unsent_bytes(const rj_conn *conn)
 
 static bool over_budget(const rj_loop *loop)
 {
-    return loop->buffered_bytes > LOOP_BUDGET_BYTES;
+    return loop->buffered_bytes > RJ_LOOP_BUDGET_BYTES;
 }
 
 static bool takes_commands(const rj_conn *conn)
@@ -34,10 +34,38 @@ static bool takes_commands(const rj_conn *conn)
     return !conn->closed && conn->holds == 0 && !rj_conn_congested(conn);
 }
 
-static void account(rj_conn *conn, size_t bytes)
+/* Capacity counts, not content: one byte can keep a large buffer alive. */
+static void account(rj_conn *conn)
 {
+    size_t bytes = conn->input.capacity + conn->output.capacity;
     conn->loop->buffered_bytes += bytes - conn->accounted_bytes;
     conn->accounted_bytes = bytes;
+}
+
+static void trim(rj_buf *buf)
+{
+    if (buf->failed || buf->size > buf->capacity / 4)
+        return;
+    rj_buf smaller = {0};
+    if (buf->size > 0)
+        rj_buf_add_str(&smaller, rj_buf_str(buf));
+    if (smaller.failed)
+        return;
+    rj_buf_free(buf);
+    *buf = smaller;
+}
+
+static void give_back_memory(rj_conn *conn)
+{
+    trim(&conn->input);
+    trim(&conn->output);
+    account(conn);
+}
+
+static void favour(rj_conn *conn)
+{
+    conn->loop->favoured = conn;
+    conn->loop->favoured_seconds = 0;
 }
 
 void rj_conn_close(rj_conn *conn, const char *reason)
@@ -121,7 +149,9 @@ static void read_through_scratch(rj_conn *conn)
 {
     char *scratch = conn->loop->scratch;
     size_t size = (size_t)(rj_put_str(scratch, rj_buf_str(&conn->input)) - scratch);
-    size += receive(conn, scratch + size, RJ_SCRATCH_BYTES - size);
+    /* The remainder may be all that is read, so little is read while memory is short. */
+    size_t room = over_budget(conn->loop) ? CARRY_MAX_BYTES : RJ_SCRATCH_BYTES - size;
+    size += receive(conn, scratch + size, room);
     size_t used = deliver(conn, scratch, size);
     rj_buf_clear(&conn->input);
     if (used < size)
@@ -133,7 +163,7 @@ static void read_large_frame(rj_conn *conn)
 {
     rj_loop *loop = conn->loop;
     if (over_budget(loop) && !loop->favoured)
-        loop->favoured = conn;
+        favour(conn);
     if (over_budget(loop) && loop->favoured != conn) {
         rj_list_move(&loop->starved, &conn->starved_link);
         return;
@@ -143,8 +173,10 @@ static void read_large_frame(rj_conn *conn)
     char *into = rj_buf_reserve(&conn->input, room);
     if (!into)
         return;
+    size_t steps = conn->input.size / STEP_BYTES;
     conn->input.size += receive(conn, into, room);
-    account(conn, conn->input.size + unsent_bytes(conn));
+    if (loop->favoured == conn && conn->input.size / STEP_BYTES > steps)
+        loop->favoured_seconds = 0;
     deliver_input(conn);
 }
 
@@ -155,10 +187,17 @@ static void on_readable(struct ev_loop *ev, ev_io *watcher, int events)
     touch(conn);
     if (!takes_commands(conn) || conn->backlog)
         return;
+    /* Nothing is sent before the turn ends, so small requests for large replies could pile up
+     * any amount. The socket stays ready for the next turn. */
+    if (conn->loop->turn_bytes > RJ_LOOP_BUDGET_BYTES)
+        return;
+    size_t unsent_before = unsent_bytes(conn);
     if (conn->input.size > CARRY_MAX_BYTES)
         read_large_frame(conn);
     else
         read_through_scratch(conn);
+    conn->loop->turn_bytes += unsent_bytes(conn) - unsent_before;
+    account(conn);
 }
 
 static void on_writable(struct ev_loop *ev, ev_io *watcher, int events)
@@ -221,10 +260,10 @@ static void tear_down(rj_conn *conn)
     rj_list_remove(&conn->starved_link);
     if (loop->favoured == conn)
         loop->favoured = NULL;
-    account(conn, 0);
     rj_buf_free(&conn->input);
     rj_buf_free(&conn->output);
     conn->output_sent = 0;
+    account(conn);
     if (conn->conf.handler->on_close)
         conn->conf.handler->on_close(conn);
     rj_conn_release(conn);
@@ -241,6 +280,11 @@ static bool finish_turn(rj_conn *conn)
         rj_conn_close(conn, "out of memory");
     conn->congested |= rj_conn_congested(conn);
     send_output(conn);
+    account(conn);
+    if (over_budget(conn->loop))
+        give_back_memory(conn);
+    if (rj_conn_congested(conn) && conn->loop->buffered_bytes > RJ_LOOP_CEILING_BYTES)
+        rj_conn_close(conn, "it is behind with its replies, and there is no memory left for them");
     if (conn->closed) {
         tear_down(conn);
         return true;
@@ -256,7 +300,7 @@ static bool finish_turn(rj_conn *conn)
         deliver_input(conn);
         handled = true;
     }
-    account(conn, conn->input.size + unsent_bytes(conn));
+    account(conn);
     if (takes_commands(conn) && !conn->connecting && rj_list_empty(&conn->starved_link))
         ev_io_start(conn->loop->ev, &conn->readable);
     else
@@ -270,7 +314,7 @@ static void feed_starved(rj_loop *loop)
         if (over_budget(loop) && loop->favoured)
             return;
         if (over_budget(loop))
-            loop->favoured = conn;
+            favour(conn);
         rj_list_remove(&conn->starved_link);
         conn->quiet_seconds = 0;
         touch(conn);
@@ -288,17 +332,26 @@ bool rj_conns_finish_turn(rj_loop *loop)
         handled |= finish_turn(conn); /* NOLINT(clang-analyzer-unix.Malloc): it left `due`. */
     }
     feed_starved(loop);
+    loop->turn_bytes = 0;
     return handled || !rj_list_empty(&loop->touched);
 }
 
 void rj_conns_sweep(rj_loop *loop)
 {
+    /* An idle connection holds no buffer, and a burst's buffer does not outlive it long. */
+    RJ_LIST_EACH (rj_conn, conn, &loop->conns, link)
+        give_back_memory(conn);
+    /* A peer that trickles is never quiet, yet would keep all other large frames waiting. */
+    bool blocks_others = loop->favoured && loop->favoured->holds == 0 && over_budget(loop);
+    loop->favoured_seconds = blocks_others ? loop->favoured_seconds + 1 : 0;
+
     RJ_LIST_EACH (rj_conn, conn, &loop->conns, link) {
         bool waits_on_us = conn->holds > 0 || !rj_list_empty(&conn->starved_link);
         conn->quiet_seconds = waits_on_us ? 0 : conn->quiet_seconds + 1;
         conn->unread_seconds = unsent_bytes(conn) > 0 ? conn->unread_seconds + 1 : 0;
         bool stalled = conn->unread_seconds > STALL_SECONDS ||
-                       (conn->quiet_seconds > STALL_SECONDS && conn->input.size > CARRY_MAX_BYTES);
+                       (conn->quiet_seconds > STALL_SECONDS && conn->input.size > 0) ||
+                       (conn == loop->favoured && loop->favoured_seconds > STALL_SECONDS);
         int idle_seconds = conn->conf.idle_seconds;
         if (stalled && over_budget(loop))
             rj_conn_close(conn, "it holds buffer memory that others need, and is not moving");
@@ -306,12 +359,6 @@ void rj_conns_sweep(rj_loop *loop)
             rj_conn_close(conn, "it does not read its replies");
         else if (idle_seconds > 0 && conn->quiet_seconds > idle_seconds)
             rj_conn_close(conn, conn->input.size > 0 ? "it left a frame unfinished" : NULL);
-
-        /* An idle connection holds no buffer, and a burst's buffer does not outlive it long. */
-        if (conn->input.size == 0)
-            rj_buf_free(&conn->input);
-        if (conn->output.size == 0 && !conn->output.failed)
-            rj_buf_free(&conn->output);
     }
 }
 

@@ -3,7 +3,8 @@
  *
  * Memory is bounded by reading less. A connection whose peer does not take its output gets no
  * more of its commands handled. When a loop's connections together hold more than their budget,
- * large frames are let in one at a time, and peers that sit on memory without moving are closed. */
+ * large frames are let in one at a time, and peers that sit on memory without moving are closed.
+ * At the ceiling, a connection is closed as soon as its socket leaves it congested. */
 #ifndef RJ_REMOTING_CONN_H
 #define RJ_REMOTING_CONN_H
 
@@ -14,6 +15,8 @@
 enum {
     RJ_SCRATCH_BYTES = 256 << 10,
     RJ_OUTPUT_HIGH_BYTES = 512 << 10, /* A connection with more than this unsent is congested. */
+    RJ_LOOP_BUDGET_BYTES = 64 << 20,
+    RJ_LOOP_CEILING_BYTES = 4 * RJ_LOOP_BUDGET_BYTES,
 };
 
 typedef struct rj_conn rj_conn;

@@ -12,6 +12,7 @@ enum { ACCEPTS_PER_TURN = 64, DESCRIPTORS_MAX = 1 << 20 };
 
 struct rj_listener {
     int fd;
+    struct rj_address address;
     rj_loop *const *loops;
     size_t loop_count;
     size_t next_loop;
@@ -121,9 +122,11 @@ rj_status rj_listener_open(const struct rj_address *address, rj_listener **out, 
     if (!listener)
         return rj_error_nomem(err);
     int on = 1;
+    socklen_t size = sizeof listener->address;
     int fd = socket(address->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) != 0 ||
-        bind(fd, &address->any, rj_address_size(address)) != 0 || listen(fd, SOMAXCONN) != 0) {
+        bind(fd, &address->any, rj_address_size(address)) != 0 || listen(fd, SOMAXCONN) != 0 ||
+        getsockname(fd, &listener->address.any, &size) != 0) {
         int errnum = errno;
         struct rj_address_text text;
         if (fd >= 0)
@@ -136,6 +139,11 @@ rj_status rj_listener_open(const struct rj_address *address, rj_listener **out, 
     ev_init(&listener->retry, on_retry);
     *out = listener;
     return RJ_OK;
+}
+
+const struct rj_address *rj_listener_address(const rj_listener *listener)
+{
+    return &listener->address;
 }
 
 static void start_accepting(void *context)

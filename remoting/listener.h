@@ -18,6 +18,9 @@ void rj_admission_init(struct rj_admission *admission, int reserved);
 /* Binds and listens, so that a taken port shows early. Peers wait until rj_listener_start. */
 rj_status rj_listener_open(const struct rj_address *address, rj_listener **out, rj_error *err);
 
+/* With the port that the system chose, if it was asked for port 0. */
+const struct rj_address *rj_listener_address(const rj_listener *listener);
+
 /* The first loop accepts. `loops` and `admission` must outlive the listener and its connections.
  * Not from a loop's thread. */
 void rj_listener_start(rj_listener *listener, rj_loop *const *loops, size_t loop_count,

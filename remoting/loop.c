@@ -6,23 +6,38 @@
 
 #include "remoting/conn.h"
 
-static void finish_turn(rj_loop *loop)
+enum { ROUNDS_PER_TURN = 16 };
+
+/* Tells whether work is left. */
+static bool finish_turn(rj_loop *loop)
 {
     /* Each part can make work for the others: an append wakes a poll, a write lets a held
-     * connection go on. */
-    bool more;
-    do {
+     * connection go on. That may never end, and sockets and timers must have their turn too. */
+    bool more = true;
+    for (int round = 0; more && round < ROUNDS_PER_TURN; round++) {
         if (loop->end_turn)
             loop->end_turn(loop);
         more = rj_mailbox_run(&loop->mailbox);
         more |= rj_conns_finish_turn(loop);
-    } while (more);
+    }
+    return more;
+}
+
+static void wind_up(rj_loop *loop)
+{
+    do {
+        rj_mailbox_run(&loop->mailbox);
+        RJ_LIST_EACH (rj_conn, conn, &loop->conns, link)
+            rj_conn_close(conn, NULL);
+    } while (finish_turn(loop) || !rj_list_empty(&loop->conns));
 }
 
 static void on_before_sleep(struct ev_loop *ev, ev_prepare *watcher, int events)
 {
-    (void)ev, (void)events;
-    finish_turn(RJ_CONTAINER(watcher, rj_loop, before_sleep));
+    (void)events;
+    rj_loop *loop = RJ_CONTAINER(watcher, rj_loop, before_sleep);
+    if (finish_turn(loop))
+        ev_async_send(ev, &loop->wakeup);
 }
 
 static void on_wakeup(struct ev_loop *ev, ev_async *watcher, int events)
@@ -81,6 +96,7 @@ static void *loop_main(void *argument)
     pthread_mutex_lock(&loop->mailbox.lock);
     pthread_mutex_unlock(&loop->mailbox.lock);
     ev_run(loop->ev, 0);
+    wind_up(loop);
     return NULL;
 }
 
@@ -121,11 +137,9 @@ void rj_loop_call(rj_loop *loop, void (*call)(void *context), void *context)
     sem_destroy(&posted.done);
 }
 
-static void wind_up(void *context)
+static void break_loop(void *context)
 {
     rj_loop *loop = context;
-    RJ_LIST_EACH (rj_conn, conn, &loop->conns, link)
-        rj_conn_close(conn, NULL);
     ev_break(loop->ev, EVBREAK_ALL);
 }
 
@@ -133,11 +147,11 @@ void rj_loop_free(rj_loop *loop)
 {
     if (!loop)
         return;
-    rj_loop_call(loop, wind_up, loop);
+    rj_loop_call(loop, break_loop, loop);
     if (loop->started)
         pthread_join(loop->thread, NULL);
     else
-        finish_turn(loop);
+        wind_up(loop);
     rj_mailbox_destroy(&loop->mailbox);
     ev_loop_destroy(loop->ev);
     free(loop->scratch);

@@ -29,7 +29,9 @@ struct rj_loop {
     rj_list touched;          /* Connections with something to do before the loop sleeps. */
     rj_list starved;          /* Connections that wait for buffer memory. */
     struct rj_conn *favoured; /* The one that may go over the budget, to finish its frame. */
-    size_t buffered_bytes;    /* Held by all connections between turns. */
+    int favoured_seconds;     /* Since it last came a good step closer to that. */
+    size_t buffered_bytes;    /* The capacity of all connections' buffers. */
+    size_t turn_bytes;        /* The output that this turn's reads have caused. */
     char *scratch;            /* Where sockets are read to. */
     rj_log_limit complaints;
 };
