@@ -13,10 +13,11 @@ struct rj_registrar_conf {
     const char *cluster_name;
     const char *broker_name;
     const char *broker_address; /* host:port, as clients will dial it. */
-    int64_t interval_ms;
+    int64_t interval_ms;        /* Between refreshes: at most 60 s, and 30 s if zero. */
     rj_logger logger;
     /* Visits every topic as it should appear in routes, or just `only` if that is not absent.
-     * Called from the registrar's threads; it holds a lock, so `visit` must not wait. */
+     * Called from the registrar's thread, once for each topic that it sends, so finding `only`
+     * must be quick. It holds a lock, so `visit` must not wait. */
     void (*each_topic)(void *context, rj_str only, rj_topic_visitor *visit, void *visit_context);
     void *context;
 };
@@ -27,11 +28,11 @@ rj_status rj_registrar_start(const struct rj_registrar_conf *conf, rj_registrar 
 
 /* Announces that a topic was created, changed or deleted; RJ_NO_STR announces all. Waits until
  * every name server that is up has it, but briefly, so that one that hangs cannot make a client's
- * request time out. Any thread that may block. */
+ * request time out. Any thread that may block, and does not hold the lock of `each_topic`. */
 void rj_registrar_announce(rj_registrar *registrar, rj_str topic);
 
 /* Waits until at least one name server routes to this broker and the others have been tried.
- * False if that takes longer than `timeout_ms`. */
+ * False if none does within `timeout_ms`. */
 bool rj_registrar_wait_routable(rj_registrar *registrar, int64_t timeout_ms);
 
 /* Unregisters, without waiting long for it, and frees the registrar. Takes NULL. */

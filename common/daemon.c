@@ -1,0 +1,39 @@
+#include "common/daemon.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <sys/resource.h>
+
+static sigset_t stop_signals(void)
+{
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGTERM);
+    sigaddset(&signals, SIGINT);
+    return signals;
+}
+
+void rj_daemon_prepare(void)
+{
+    sigset_t signals = stop_signals();
+    pthread_sigmask(SIG_BLOCK, &signals, NULL);
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    struct rlimit descriptors;
+    if (getrlimit(RLIMIT_NOFILE, &descriptors) == 0) {
+        descriptors.rlim_cur = descriptors.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &descriptors);
+    }
+}
+
+bool rj_daemon_wait_for_stop(int64_t timeout_ms)
+{
+    sigset_t signals = stop_signals();
+    struct timespec timeout = {timeout_ms / 1000, timeout_ms % 1000 * 1000000};
+    /* SIGSTOP and SIGCONT interrupt the wait, and are no reason to stop. */
+    while (sigtimedwait(&signals, NULL, timeout_ms < 0 ? NULL : &timeout) < 0) {
+        if (errno != EINTR)
+            return false;
+    }
+    return true;
+}

@@ -1,0 +1,29 @@
+/* The name server, for ramjet-namesrv and for a broker that runs one inside itself. */
+#ifndef RJ_NAMESRV_SERVER_H
+#define RJ_NAMESRV_SERVER_H
+
+#include "remoting/listener.h"
+
+enum { RJ_NAMESRV_PORT = 9876 };
+
+typedef struct rj_namesrv rj_namesrv;
+
+/* Zero means the default in every field. */
+struct rj_namesrv_setup {
+    struct rj_address address; /* 127.0.0.1:9876. An address with port 0 takes any free port. */
+    const char *kv_path;       /* $HOME/namesrv/kvConfig.json. Copied. */
+    rj_logger logger;
+    struct rj_admission *admission; /* One of its own. Must outlive the server. */
+    int idle_seconds;               /* 120. Negative for never. */
+    bool order_message_enable;      /* Routes carry their entry of ORDER_TOPIC_CONFIG. */
+};
+
+/* Loads the KV file, listens, logs where, and serves on threads of its own. */
+rj_status rj_namesrv_start(const struct rj_namesrv_setup *setup, rj_namesrv **out, rj_error *err);
+
+const struct rj_address *rj_namesrv_address(const rj_namesrv *server);
+
+/* Finishes the KV writes under way, closes all connections and frees the server. Takes NULL. */
+void rj_namesrv_stop(rj_namesrv *server);
+
+#endif
