@@ -1,7 +1,6 @@
 #include "common/fs.h"
 
 #include <errno.h>
-#include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -14,6 +13,12 @@ const char *rj_path_format(rj_path *path, const char *format, ...)
     va_end(args);
     RJ_ASSERT(size >= 0 && (size_t)size < sizeof path->text);
     return path->text;
+}
+
+bool rj_position_of_name(const char *name, int64_t *position)
+{
+    return strspn(name, "0123456789") == 20 && name[20] == '\0' &&
+           rj_str_to_int(rj_str_of(name), position);
 }
 
 const char *rj_path_parent(rj_path *path, const char *of)

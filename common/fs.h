@@ -3,6 +3,7 @@
 #ifndef RJ_COMMON_FS_H
 #define RJ_COMMON_FS_H
 
+#include <inttypes.h>
 #include <limits.h>
 
 #include "common/buf.h"
@@ -120,6 +121,9 @@ typedef struct rj_path {
 } rj_path;
 
 const char *rj_path_format(rj_path *path, const char *format, ...) RJ_PRINTF(2, 3);
+/* Segments and queue files are named by a byte position in twenty digits. */
+#define RJ_POSITION_NAME "%020" PRId64
+bool rj_position_of_name(const char *name, int64_t *position);
 /* The directory that holds `of`. */
 const char *rj_path_parent(rj_path *path, const char *of);
 

@@ -1,5 +1,6 @@
 #include "common/kv.h"
 
+#include <errno.h>
 #include <lmdb.h>
 #include <stdlib.h>
 
@@ -95,6 +96,11 @@ rj_txn rj_txn_write(rj_kv *kv)
     return begin(kv, 0);
 }
 
+rj_status rj_txn_status(const rj_txn *txn, rj_error *err)
+{
+    return txn->failure == 0 ? RJ_OK : describe(txn->kv, txn->failure, err);
+}
+
 void rj_txn_abort(rj_txn *txn)
 {
     if (txn->mdb)
@@ -112,7 +118,7 @@ rj_status rj_txn_commit(rj_txn *txn, rj_error *err)
         txn->mdb = NULL;
     }
     rj_txn_abort(txn);
-    return txn->failure == 0 ? RJ_OK : describe(txn->kv, txn->failure, err);
+    return rj_txn_status(txn, err);
 }
 
 /* Records a result, and tells whether the call found what it looked for. */
@@ -136,6 +142,13 @@ void rj_txn_put(rj_txn *txn, int table, rj_str key, rj_str value)
     MDB_val k = to_val(key), v = to_val(value);
     if (txn->failure == 0)
         txn->failure = mdb_put(txn->mdb, txn->kv->tables[table], &k, &v, 0);
+}
+
+void rj_txn_put_buf(rj_txn *txn, int table, rj_str key, const rj_buf *value)
+{
+    if (value->failed && txn->failure == 0)
+        txn->failure = ENOMEM;
+    rj_txn_put(txn, table, key, rj_buf_str(value));
 }
 
 void rj_txn_delete(rj_txn *txn, int table, rj_str key)

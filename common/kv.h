@@ -27,9 +27,14 @@ rj_txn rj_txn_write(rj_kv *kv);
 rj_status rj_txn_commit(rj_txn *txn, rj_error *err);
 void rj_txn_abort(rj_txn *txn);
 
+/* Whether the transaction has failed so far. */
+rj_status rj_txn_status(const rj_txn *txn, rj_error *err);
+
 /* RJ_NO_STR if absent. */
 rj_str rj_txn_get(rj_txn *txn, int table, rj_str key);
 void rj_txn_put(rj_txn *txn, int table, rj_str key, rj_str value);
+/* Also fails the transaction if `value` ran out of memory. */
+void rj_txn_put_buf(rj_txn *txn, int table, rj_str key, const rj_buf *value);
 void rj_txn_delete(rj_txn *txn, int table, rj_str key); /* Absent is fine. */
 /* An empty prefix empties the table. */
 void rj_txn_delete_prefix(rj_txn *txn, int table, rj_str prefix);

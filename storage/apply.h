@@ -1,0 +1,31 @@
+/* The one step by which a record becomes derived state: the same after an append, after a raw
+ * append and in recovery. It comes in two halves, so that all that can fail happens before the
+ * record is written. Both halves need the state lock, and the append lock or an unopened store. */
+#ifndef RJ_STORAGE_APPLY_H
+#define RJ_STORAGE_APPLY_H
+
+#include "storage/engine.h"
+
+/* What applying needs to know of a record. */
+struct rj_digest {
+    struct rj_queue *queue; /* NULL if the record gets no entry. */
+    struct rj_entry entry;
+};
+
+/* The parts that follow from the record alone. Needs no lock. */
+struct rj_digest rj_digest_of(const struct rj_record *record, uint32_t size_bytes);
+
+/* For a new record: reserves its queue's next offset. Negative when memory runs out. */
+int64_t rj_apply_reserve(struct rj_topic *topic, int32_t queue_id, struct rj_digest *digest);
+
+/* For a record that has its offsets already. It gets no entry if its topic was deleted or the
+ * queue has it; RJ_ECORRUPT if it would leave a gap in its queue. */
+rj_status rj_apply_admit(rj_store *store, const struct rj_record *record, struct rj_digest *digest,
+                         rj_error *err);
+
+/* Takes back either call, for a record that could not be written. */
+void rj_apply_cancel(struct rj_digest *digest);
+
+void rj_apply(rj_store *store, const struct rj_digest *digest);
+
+#endif

@@ -1,0 +1,339 @@
+#include "storage/checkpoint.h"
+
+#include "storage/flush.h"
+#include "storage/meta.h"
+
+enum {
+    LONG_TAIL_ENTRIES = 2048,
+    FILE_SYNCS_MAX = 64, /* In one checkpoint. */
+    JOURNAL_MAX_BYTES = 32 << 20,
+    JOURNAL_ROW_BYTES = 64 << 10,
+    JOURNAL_HEAD_BYTES = RJ_QUEUE_KEY_BYTES + 12,
+    QUEUE_ROW_BYTES = 24,
+    TAIL_ENTRIES_MAX = 4 << 20,
+};
+
+/* What a checkpoint will have done for one queue. */
+struct step {
+    struct rj_queue *queue;
+    int64_t origin, floor, filed, journaled;
+    bool writes_row;
+};
+
+struct plan {
+    rj_store *store;
+    int64_t log_offset;
+    bool file_all;
+    bool sync_each; /* Each file is synced, rather than the whole file system. */
+    int files_synced;
+    bool journal_needed;
+    rj_buf steps;
+    rj_buf journal;
+    rj_buf entries; /* A copy of one tail, which may move while we write. */
+};
+
+static void add_to_journal(struct plan *plan, const struct rj_queue *queue, int64_t end)
+{
+    const struct rj_consume_queue *entries = &queue->entries;
+    for (int64_t first = entries->journaled; first < end;) {
+        size_t count = (size_t)RJ_MIN(end - first, JOURNAL_ROW_BYTES / RJ_ENTRY_BYTES);
+        char *at = rj_buf_extend(&plan->journal, JOURNAL_HEAD_BYTES + count * RJ_ENTRY_BYTES);
+        if (!at)
+            return;
+        at = rj_put_32(rj_put_64(rj_put_queue_key(at, queue), first), count);
+        memcpy(at, rj_consume_queue_at(entries, first), count * RJ_ENTRY_BYTES);
+        first += (int64_t)count;
+    }
+}
+
+static size_t journal_item_bytes(const char *item)
+{
+    return JOURNAL_HEAD_BYTES + (size_t)rj_get_u32(item + RJ_QUEUE_KEY_BYTES + 8) * RJ_ENTRY_BYTES;
+}
+
+/* Called with the state lock, which it lets go of while it writes. */
+static rj_status plan_queue(struct plan *plan, struct rj_queue *queue, rj_error *err)
+{
+    const struct rj_consume_queue *entries = &queue->entries;
+    int64_t first = entries->filed, end = rj_consume_queue_end_below(entries, plan->log_offset);
+    bool long_tail = end - first >= LONG_TAIL_ENTRIES && plan->files_synced < FILE_SYNCS_MAX;
+    bool files = end > first && (plan->file_all || long_tail);
+    plan->journal_needed |= !files && end > first;
+    if (!files && end == entries->journaled && !queue->row_stale)
+        return RJ_OK;
+    struct step step = {.queue = queue,
+                        .origin = entries->origin,
+                        .floor = entries->floor,
+                        .filed = files ? end : first,
+                        .journaled = end,
+                        .writes_row = files || queue->row_stale};
+    rj_buf_add(&plan->steps, &step, sizeof step);
+    if (!files) {
+        add_to_journal(plan, queue, end);
+        return RJ_OK;
+    }
+    rj_buf_clear(&plan->entries);
+    rj_buf_add(&plan->entries, rj_consume_queue_at(entries, first),
+               (size_t)(end - first) * RJ_ENTRY_BYTES);
+    if (plan->entries.failed)
+        return rj_error_nomem(err);
+    plan->files_synced++;
+    rj_state_unlock(plan->store);
+    rj_status rc =
+        rj_queue_files_write(&plan->store->queue_files, rj_queue_name_of(queue), step.origin, first,
+                             rj_buf_str(&plan->entries), plan->sync_each, err);
+    rj_state_lock(plan->store);
+    return rc;
+}
+
+/* Lets appends and reads in between the steps of a long walk. */
+static void breathe(rj_store *store, size_t step)
+{
+    if (step % 64 == 63) {
+        rj_state_unlock(store);
+        rj_state_lock(store);
+    }
+}
+
+static bool few_unfiled(const rj_store *store)
+{
+    size_t count = 0;
+    for (const rj_list *at = store->unfiled.next; at != &store->unfiled; at = at->next) {
+        if (++count > FILE_SYNCS_MAX)
+            return false;
+    }
+    return true;
+}
+
+static rj_status write_files(struct plan *plan, rj_error *err)
+{
+    rj_store *store = plan->store;
+    rj_status rc = RJ_OK;
+    size_t visited = 0;
+    rj_state_lock(store);
+    plan->sync_each = !plan->file_all || few_unfiled(store);
+    /* Only holders of the checkpoint lock take queues off this list. */
+    for (rj_list *at = store->unfiled.next; at != &store->unfiled && rc == RJ_OK; at = at->next) {
+        rc = plan_queue(plan, RJ_CONTAINER(at, struct rj_queue, unfiled_link), err);
+        breathe(store, visited++);
+    }
+    rj_state_unlock(store);
+    if (rc == RJ_OK && (plan->steps.failed || plan->journal.failed))
+        rc = rj_error_nomem(err);
+    if (rc == RJ_OK && !plan->sync_each)
+        rc = rj_fs_sync_all(store->fs, store->queue_directory, err);
+    return rc;
+}
+
+static void put_queue_row(rj_txn *txn, const struct step *step)
+{
+    char key[RJ_QUEUE_KEY_BYTES], row[QUEUE_ROW_BYTES];
+    rj_put_queue_key(key, step->queue);
+    rj_put_64(rj_put_64(rj_put_64(row, step->origin), step->floor), step->filed);
+    rj_txn_put(txn, RJ_TABLE_QUEUES, (rj_str){key, sizeof key}, (rj_str){row, sizeof row});
+}
+
+/* In rows of modest size, which LMDB can place without a long run of free pages. */
+static void put_journal(rj_store *store, rj_txn *txn, rj_str items)
+{
+    while (items.size > 0) {
+        rj_str row = {items.data, 0};
+        while (row.size < items.size && row.size < JOURNAL_ROW_BYTES)
+            row.size += journal_item_bytes(row.data + row.size);
+        char key[8];
+        rj_put_64(key, ++store->journal_sequence);
+        rj_txn_put(txn, RJ_TABLE_JOURNAL, (rj_str){key, sizeof key}, row);
+        items = (rj_str){row.data + row.size, items.size - row.size};
+    }
+}
+
+static rj_status commit(rj_store *store, rj_txn *txn, struct rj_checkpoint checkpoint,
+                        int64_t journal_bytes, rj_error *err)
+{
+    if (journal_bytes == 0)
+        rj_txn_delete_prefix(txn, RJ_TABLE_JOURNAL, RJ_NO_STR);
+    rj_meta_put_checkpoint(txn, checkpoint);
+    RJ_TRY(rj_txn_commit(txn, err));
+    store->checkpoint = checkpoint;
+    store->checkpoint_offset = checkpoint.applied;
+    store->journal_bytes = journal_bytes;
+    return RJ_OK;
+}
+
+static rj_status commit_plan(struct plan *plan, rj_error *err)
+{
+    rj_store *store = plan->store;
+    const struct step *steps = RJ_BUF_ITEMS(&plan->steps, struct step);
+    rj_txn txn = rj_txn_write(store->kv);
+    for (size_t i = 0; i < RJ_BUF_COUNT(&plan->steps, struct step); i++) {
+        if (steps[i].writes_row)
+            put_queue_row(&txn, &steps[i]);
+    }
+    put_journal(store, &txn, rj_buf_str(&plan->journal));
+    struct rj_checkpoint checkpoint = {plan->log_offset,
+                                       RJ_MAX(plan->log_offset, store->checkpoint.durable)};
+    int64_t journal_bytes = store->journal_bytes + (int64_t)plan->journal.size;
+    return commit(store, &txn, checkpoint, plan->journal_needed ? journal_bytes : 0, err);
+}
+
+static void settle(rj_store *store, const struct step *steps, size_t count)
+{
+    rj_state_lock(store);
+    for (size_t i = 0; i < count; i++) {
+        struct rj_queue *queue = steps[i].queue;
+        struct rj_consume_queue *entries = &queue->entries;
+        breathe(store, i);
+        if (entries->origin != steps[i].origin) /* It was empty, and has been restarted since. */
+            continue;
+        if (steps[i].filed > entries->filed) {
+            store->tail_count -= steps[i].filed - entries->filed;
+            rj_consume_queue_set_filed(entries, steps[i].filed);
+        }
+        entries->journaled = steps[i].journaled;
+        queue->row_stale = entries->floor != steps[i].floor;
+        if (entries->filed == entries->next && !queue->row_stale)
+            rj_list_remove(&queue->unfiled_link);
+    }
+    rj_state_unlock(store);
+}
+
+rj_status rj_checkpoint_locked(rj_store *store, enum rj_filing filing, rj_error *err)
+{
+    RJ_TRY(rj_flush(store, err));
+    int64_t synced = store->synced, confirmed = store->confirmed;
+    struct plan plan = {
+        .store = store,
+        .log_offset = RJ_MIN(synced, confirmed),
+        .file_all = filing == RJ_FILE_ALL_TAILS || store->journal_bytes >= JOURNAL_MAX_BYTES,
+    };
+    rj_status rc = write_files(&plan, err);
+    if (rc == RJ_OK && (plan.steps.size > 0 || plan.log_offset != store->checkpoint.applied))
+        rc = commit_plan(&plan, err);
+    if (rc == RJ_OK)
+        settle(store, RJ_BUF_ITEMS(&plan.steps, struct step),
+               RJ_BUF_COUNT(&plan.steps, struct step));
+    rj_buf_free(&plan.steps);
+    rj_buf_free(&plan.journal);
+    rj_buf_free(&plan.entries);
+    return rc == RJ_OK ? RJ_OK : rj_error_wrap(err, rc, "checkpoint");
+}
+
+rj_status rj_checkpoint(rj_store *store, enum rj_filing filing, rj_error *err)
+{
+    pthread_mutex_lock(&store->checkpoint_lock);
+    rj_status rc = rj_checkpoint_locked(store, filing, err);
+    pthread_mutex_unlock(&store->checkpoint_lock);
+    return rc;
+}
+
+rj_status rj_checkpoint_if_overdue(rj_store *store, rj_error *err)
+{
+    if (store->tail_count < TAIL_ENTRIES_MAX)
+        return RJ_OK;
+    pthread_mutex_lock(&store->checkpoint_lock);
+    rj_status rc = RJ_OK;
+    if (store->tail_count >= TAIL_ENTRIES_MAX)
+        rc = rj_checkpoint_locked(store, RJ_FILE_ALL_TAILS, err);
+    pthread_mutex_unlock(&store->checkpoint_lock);
+    return rc;
+}
+
+void rj_checkpoint_step(void *context)
+{
+    rj_store *store = context;
+    rj_error why;
+    if (!store->failed && rj_checkpoint(store, RJ_FILE_LONG_TAILS, &why) != RJ_OK)
+        rj_log_limited(store->logger, &store->complaints, RJ_LOG_WARN, "will try again: %s",
+                       why.text);
+}
+
+rj_status rj_checkpoint_reset(rj_store *store, struct rj_checkpoint checkpoint, rj_error *err)
+{
+    rj_txn txn = rj_txn_write(store->kv);
+    RJ_HASH_EACH (struct rj_topic, topic, store->topics) {
+        RJ_QUEUES_EACH (queue, topic) {
+            const struct rj_consume_queue *entries = &queue->entries;
+            RJ_ASSERT(entries->filed == entries->next);
+            put_queue_row(&txn, &(struct step){.queue = queue,
+                                               .origin = entries->origin,
+                                               .floor = entries->floor,
+                                               .filed = entries->filed});
+        }
+    }
+    return commit(store, &txn, checkpoint, 0, err);
+}
+
+struct loader {
+    rj_store *store;
+    const rj_buf *topics_by_id;
+};
+
+static rj_status load_queue_row(void *context, rj_str key, rj_str row, rj_error *err)
+{
+    const struct loader *loader = context;
+    struct rj_queue *queue;
+    RJ_TRY(rj_queue_of_key(loader->topics_by_id, key, &queue, err));
+    if (!queue)
+        return RJ_OK;
+    if (row.size < QUEUE_ROW_BYTES)
+        return rj_error_set(err, RJ_ECORRUPT, "a queue's row is cut short");
+    struct rj_consume_queue *entries = &queue->entries;
+    entries->origin = rj_get_i64(row.data);
+    entries->floor = rj_get_i64(row.data + 8);
+    entries->filed = entries->journaled = entries->next = rj_get_i64(row.data + 16);
+    if (entries->origin < 0 || entries->floor < entries->origin || entries->filed < entries->origin)
+        return rj_error_set(err, RJ_ECORRUPT, "a queue's row has impossible offsets");
+    return RJ_OK;
+}
+
+static rj_status load_journal_item(const struct loader *loader, rj_str item, rj_error *err)
+{
+    struct rj_queue *queue;
+    RJ_TRY(rj_queue_of_key(loader->topics_by_id, item, &queue, err));
+    if (!queue)
+        return RJ_OK;
+    struct rj_consume_queue *entries = &queue->entries;
+    int64_t queue_offset = rj_get_i64(item.data + RJ_QUEUE_KEY_BYTES);
+    if (queue_offset > entries->next)
+        return rj_error_set(err, RJ_ECORRUPT, "the journal has a gap in queue %d of %s", queue->id,
+                            queue->topic->name.data);
+    for (size_t at = JOURNAL_HEAD_BYTES; at < item.size; at += RJ_ENTRY_BYTES, queue_offset++) {
+        if (queue_offset < entries->next) /* Filed since. */
+            continue;
+        if (rj_consume_queue_reserve(entries) < 0)
+            return rj_error_nomem(err);
+        rj_consume_queue_push(entries, rj_entry_get(item.data + at));
+        entries->journaled = entries->next;
+        loader->store->tail_count++;
+        rj_queue_mark_unfiled(loader->store, queue);
+    }
+    return RJ_OK;
+}
+
+static rj_status load_journal_row(void *context, rj_str key, rj_str row, rj_error *err)
+{
+    const struct loader *loader = context;
+    loader->store->journal_bytes += (int64_t)row.size;
+    while (row.size > 0) {
+        if (key.size != 8 || row.size < JOURNAL_HEAD_BYTES ||
+            journal_item_bytes(row.data) > row.size)
+            return rj_error_set(err, RJ_ECORRUPT, "a row of the journal is cut short");
+        rj_str item = {row.data, journal_item_bytes(row.data)};
+        RJ_TRY(load_journal_item(loader, item, err));
+        row = (rj_str){item.data + item.size, row.size - item.size};
+        loader->store->journal_sequence = rj_get_u64(key.data);
+    }
+    return RJ_OK;
+}
+
+rj_status rj_checkpoint_load(rj_store *store, rj_txn *txn, const rj_buf *topics_by_id,
+                             rj_error *err)
+{
+    int64_t offsets[2] = {0, 0};
+    RJ_TRY(rj_meta_get(txn, RJ_META_CHECKPOINT, offsets, 2, err));
+    store->checkpoint = (struct rj_checkpoint){offsets[0], offsets[1]};
+    store->checkpoint_offset = offsets[0];
+    struct loader loader = {store, topics_by_id};
+    RJ_TRY(rj_txn_each(txn, RJ_TABLE_QUEUES, load_queue_row, &loader, err));
+    return rj_txn_each(txn, RJ_TABLE_JOURNAL, load_journal_row, &loader, err);
+}

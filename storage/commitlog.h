@@ -1,0 +1,88 @@
+/* The CommitLog's files: equal segments, each named by the log offset of its first byte. This
+ * layer knows bytes, not records.
+ *
+ * Everything past the log's end reads as zeros, so that a stale record can never be taken for a
+ * live one. A segment is durable, at full size, before a byte is written to it.
+ *
+ * One thread at a time writes, rolls or cuts; any thread may read, sync or prepare. */
+#ifndef RJ_STORAGE_COMMITLOG_H
+#define RJ_STORAGE_COMMITLOG_H
+
+#include "common/file_cache.h"
+#include "common/log.h"
+
+enum { RJ_UNSYNCED_SEGMENTS_MAX = 16 };
+
+struct rj_commitlog {
+    rj_fs *fs;
+    const char *directory; /* Borrowed. */
+    int64_t segment_bytes;
+    _Atomic int64_t start;     /* Of the first segment. */
+    _Atomic int64_t allocated; /* The end of the last segment. */
+    rj_file_cache segments;
+
+    /* The writer's. */
+    rj_cached_file *active;
+    struct rj_extent litter; /* What a failed write left behind and could not erase. */
+
+    /* Segments stay open from their first write until a sync after their last, since the kernel
+     * may forget a write-back error once nobody has the file open. */
+    pthread_mutex_t unsynced_lock;
+    rj_cached_file *unsynced[RJ_UNSYNCED_SEGMENTS_MAX];
+    size_t unsynced_count;
+
+    pthread_mutex_t prepare_lock; /* For making segments and writing zeros. */
+    _Atomic int64_t zeroed;       /* Zeros are written only past here, records only before. */
+};
+
+void rj_commitlog_init(struct rj_commitlog *log, rj_fs *fs, const char *directory);
+void rj_commitlog_destroy(struct rj_commitlog *log);
+
+/* Finds the segments. Stray files draw a warning; a hole or a wrong size is RJ_ECORRUPT. A log
+ * with no segment starts at `start_if_empty`. */
+rj_status rj_commitlog_load(struct rj_commitlog *log, int64_t segment_bytes, int64_t start_if_empty,
+                            const rj_logger *logger, rj_error *err);
+
+static inline int64_t rj_segment_start(const struct rj_commitlog *log, int64_t log_offset)
+{
+    return log_offset - log_offset % log->segment_bytes;
+}
+
+static inline int64_t rj_segment_end(const struct rj_commitlog *log, int64_t log_offset)
+{
+    return rj_segment_start(log, log_offset) + log->segment_bytes;
+}
+
+const char *rj_segment_path(const struct rj_commitlog *log, int64_t log_offset, rj_path *path);
+
+/* Reads ascending extents of the log, none of which crosses a segment's end, back to back. Unless
+ * `may_wait`, RJ_EAGAIN stands for anything that needs the disk. */
+rj_status rj_commitlog_gather(struct rj_commitlog *log, char *out, const struct rj_extent *extents,
+                              size_t count, bool may_wait, rj_error *err);
+
+/* Makes segments until one holds `log_offset`. */
+rj_status rj_commitlog_prepare(struct rj_commitlog *log, int64_t log_offset, rj_error *err);
+
+/* Writes some zeros ahead of `written`, if few are left. A sync of blocks that were written
+ * before needs no commit of the file system's journal, which makes it much faster. */
+void rj_commitlog_zero_ahead(struct rj_commitlog *log, int64_t written);
+
+/* Whether a write at `log_offset` must wait for a sync, since too many segments lack one. */
+bool rj_commitlog_needs_sync(struct rj_commitlog *log, int64_t log_offset);
+
+/* Writes within one prepared segment. After a failure the bytes are zeros again, or else no later
+ * write succeeds until they are. */
+rj_status rj_commitlog_write(struct rj_commitlog *log, int64_t log_offset, rj_str bytes,
+                             rj_error *err);
+
+/* Syncs all that was written below `written`. One thread at a time. */
+rj_status rj_commitlog_sync(struct rj_commitlog *log, int64_t written, rj_error *err);
+
+/* Syncs the segments that hold a range, which an earlier process may have written. */
+rj_status rj_commitlog_sync_range(struct rj_commitlog *log, int64_t from, int64_t to,
+                                  rj_error *err);
+
+/* Durably makes `end` the end of the log. No sync may be under way. */
+rj_status rj_commitlog_cut(struct rj_commitlog *log, int64_t end, rj_error *err);
+
+#endif

@@ -1,0 +1,153 @@
+/* The inside of the store, shared by storage/ and its tests. docs/architecture.md has the rules.
+ *
+ * Locks, in the order in which they are taken:
+ *
+ *   checkpoint_lock  the queue files and the journal; no topic goes away while it is held
+ *   catalog_lock     changes to topics, groups and saved offsets
+ *   append_lock      the log's end; held across the write
+ *   sync_lock        held across a sync of the log
+ *   state_lock       topics, queues, cursors and watches in memory; never held across I/O
+ *
+ * Event loops take only the append lock and the state lock. */
+#ifndef RJ_STORAGE_ENGINE_H
+#define RJ_STORAGE_ENGINE_H
+
+#include "common/kv.h"
+#include "common/record.h"
+#include "common/worker.h"
+#include "index/queue_files.h"
+#include "storage/catalog.h"
+#include "storage/commitlog.h"
+#include "storage/store.h"
+
+/* LMDB's tables. docs/store-format.md has their keys and values. */
+enum rj_table {
+    RJ_TABLE_META,
+    RJ_TABLE_TOPICS,
+    RJ_TABLE_DOOMED,
+    RJ_TABLE_QUEUES,
+    RJ_TABLE_JOURNAL,
+    RJ_TABLE_GROUPS,
+    RJ_TABLE_OFFSETS,
+};
+
+/* A group's place in one queue. */
+struct rj_cursor {
+    struct rj_cursor *next;
+    struct rj_queue *queue;
+    int64_t queue_offset;
+    rj_list unsaved_link;
+    uint8_t group_size;
+    char group[];
+};
+
+struct rj_queue {
+    struct rj_consume_queue entries;
+    struct rj_topic *topic;
+    int32_t id;
+    bool row_stale; /* Its origin or floor differs from LMDB's. */
+    struct rj_cursor *cursors;
+    rj_list watches;
+    rj_list unfiled_link;
+};
+
+struct rj_log_range {
+    int64_t from, to;
+};
+
+struct rj_checkpoint {
+    int64_t applied; /* Derived state is on disk for the log below this. */
+    int64_t durable; /* The log below this was synced: a bad record there is damage. */
+};
+
+struct rj_store {
+    const rj_store_conf *conf;
+    rj_store_conf *own_conf; /* NULL if `conf` is borrowed. */
+    const rj_logger *logger;
+    rj_fs real_fs, *fs;
+    char *directory, *log_directory, *queue_directory;
+    rj_file *lock_file;
+    rj_kv *kv;
+    struct rj_commitlog log;
+    struct rj_queue_files queue_files;
+
+    _Atomic int64_t written, synced, confirmed;
+    _Atomic int64_t appended_count; /* Messages, since opening. */
+    _Atomic int64_t sync_count;
+
+    pthread_mutex_t checkpoint_lock;
+    struct rj_checkpoint checkpoint;
+    _Atomic int64_t checkpoint_offset; /* checkpoint.applied, for those without the lock. */
+    _Atomic int64_t journal_bytes;
+    uint64_t journal_sequence;
+
+    pthread_mutex_t catalog_lock;
+    uint64_t next_topic_id;
+
+    pthread_mutex_t append_lock;
+    int64_t checkpoint_kick_offset;
+
+    pthread_mutex_t sync_lock;
+
+    pthread_mutex_t state_lock;
+    struct rj_topic *topics;
+    rj_list unfiled;              /* Queues that have a tail or a stale row. */
+    _Atomic int64_t tail_count;   /* Entries in all tails. */
+    rj_list unsaved;              /* Cursors. */
+    rj_list ripening;             /* Watches that wait for `confirmed`. */
+    rj_buf stamped;               /* Ascending rj_log_range: where each record has our checksum. */
+    _Atomic int64_t stamped_from; /* Of the last range, while that is open; else INT64_MAX. */
+    atomic_bool failed;           /* Nothing more is acknowledged. */
+    rj_error failure;
+    _Atomic rj_status prepare_status; /* Of the last attempt to make a segment. */
+    rj_error prepare_failure;
+
+    rj_worker flusher, preparer, checkpointer, offset_saver;
+    rj_log_limit complaints;
+};
+
+static inline void rj_state_lock(rj_store *store)
+{
+    pthread_mutex_lock(&store->state_lock);
+}
+
+static inline void rj_state_unlock(rj_store *store)
+{
+    pthread_mutex_unlock(&store->state_lock);
+}
+
+/* The calls from here on need the state lock. */
+
+static inline struct rj_queue *rj_queue_find(const struct rj_topic *topic, int32_t queue_id)
+{
+    if ((size_t)queue_id >= RJ_BUF_COUNT(&topic->queues, struct rj_queue *))
+        return NULL;
+    return RJ_BUF_ITEMS(&topic->queues, struct rj_queue *)[queue_id];
+}
+
+/* Makes the queue if need be. NULL when memory runs out. The topic must not be deleted. */
+struct rj_queue *rj_queue_get(struct rj_topic *topic, int32_t queue_id);
+
+struct rj_topic *rj_topic_find(rj_store *store, rj_str name);
+
+/* Declares `queue` and visits those of a topic that have been made. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): `queue` is a name. */
+#define RJ_QUEUES_EACH(queue, topic)                              \
+    for (struct rj_queue *queue = rj_queue_from(topic, 0); queue; \
+         queue = rj_queue_from(topic, queue->id + 1))
+/* NOLINTEND(bugprone-macro-parentheses) */
+struct rj_queue *rj_queue_from(const struct rj_topic *topic, int32_t queue_id);
+
+static inline struct rj_queue_name rj_queue_name_of(const struct rj_queue *queue)
+{
+    return (struct rj_queue_name){queue->topic->name.data, queue->topic->id, queue->id};
+}
+
+/* Has the next checkpoint look at the queue. */
+static inline void rj_queue_mark_unfiled(rj_store *store, struct rj_queue *queue)
+{
+    if (rj_list_empty(&queue->unfiled_link))
+        rj_list_append(&store->unfiled, &queue->unfiled_link);
+}
+
+#endif

@@ -1,0 +1,105 @@
+#include "storage/flush.h"
+
+#include "storage/engine.h"
+#include "storage/watch.h"
+
+int64_t rj_store_confirmed(const rj_store *store)
+{
+    return store->confirmed;
+}
+
+rj_status rj_store_health(rj_store *store, rj_error *err)
+{
+    if (!store->failed)
+        return RJ_OK;
+    return rj_error_set(err, RJ_EIO, "the store takes no more writes until it is restarted: %s",
+                        store->failure.text);
+}
+
+void rj_store_fail(rj_store *store, const rj_error *cause)
+{
+    rj_state_lock(store);
+    bool first = !store->failed;
+    if (first)
+        store->failure = *cause;
+    store->failed = true;
+    rj_watches_fire(&store->ripening);
+    rj_state_unlock(store);
+    if (first)
+        rj_log(store->logger, RJ_LOG_ERROR, "refusing all writes until a restart: %s", cause->text);
+}
+
+void rj_advance_confirmed(rj_store *store)
+{
+    store->confirmed = store->conf->flush_mode == RJ_FLUSH_SYNC ? store->synced : store->written;
+    rj_watches_fire_ripe(store);
+}
+
+rj_status rj_flush(rj_store *store, rj_error *err)
+{
+    int64_t wanted = store->written;
+    pthread_mutex_lock(&store->sync_lock);
+    if (store->synced < wanted && !store->failed) {
+        int64_t written = store->written;
+        rj_error cause;
+        if (rj_commitlog_sync(&store->log, written, &cause) == RJ_OK) {
+            store->sync_count++;
+            rj_state_lock(store);
+            store->synced = written;
+            rj_advance_confirmed(store);
+            rj_state_unlock(store);
+        } else {
+            rj_store_fail(store, &cause);
+        }
+    }
+    pthread_mutex_unlock(&store->sync_lock);
+    return rj_store_health(store, err);
+}
+
+void rj_flush_step(void *context)
+{
+    (void)rj_flush(context, NULL);
+}
+
+static rj_status prepare(rj_store *store, int64_t log_offset, rj_error *err)
+{
+    rj_error cause;
+    rj_status rc = rj_commitlog_prepare(&store->log, log_offset, &cause);
+    if (rc == RJ_OK && store->prepare_status == RJ_OK)
+        return RJ_OK;
+    rj_state_lock(store);
+    rj_status before = atomic_exchange(&store->prepare_status, rc);
+    if (rc != RJ_OK)
+        store->prepare_failure = cause;
+    rj_state_unlock(store);
+    if (rc == RJ_OK) {
+        rj_log(store->logger, RJ_LOG_INFO, "the log can grow again");
+        return RJ_OK;
+    }
+    if (before == RJ_OK)
+        rj_log(store->logger, RJ_LOG_ERROR, "the log cannot grow: %s", cause.text);
+    return rj_error_set(err, rc, "%s", cause.text);
+}
+
+rj_status rj_need_segment(rj_store *store, int64_t log_offset, rj_error *err)
+{
+    if (log_offset < store->log.allocated)
+        return RJ_OK;
+    rj_state_lock(store);
+    rj_status rc = store->preparer.running ? store->prepare_status : RJ_OK;
+    if (rc != RJ_OK && err)
+        *err = store->prepare_failure;
+    rj_state_unlock(store);
+    return rc == RJ_OK ? prepare(store, log_offset, err) : rc;
+}
+
+void rj_prepare_step(void *context)
+{
+    rj_store *store = context;
+    int64_t written = store->written;
+    /* Once a segment is half full, or as soon as an append has found the next one missing. */
+    int64_t ahead = store->log.segment_bytes / (store->prepare_status == RJ_OK ? 2 : 1);
+    (void)prepare(store, written + ahead, NULL);
+    if (store->conf->flush_mode == RJ_FLUSH_SYNC)
+        rj_commitlog_zero_ahead(&store->log, written);
+}

@@ -1,0 +1,242 @@
+#include "storage/offsets.h"
+
+#include <stdlib.h>
+
+#include "storage/engine.h"
+
+static rj_str group_of(const struct rj_cursor *cursor)
+{
+    return (rj_str){cursor->group, cursor->group_size};
+}
+
+/* The link that points at the group's cursor, or the list's last link. */
+static struct rj_cursor **link_to(struct rj_queue *queue, rj_str group)
+{
+    struct rj_cursor **link = &queue->cursors;
+    while (*link && !rj_str_equal(group_of(*link), group))
+        link = &(*link)->next;
+    return link;
+}
+
+static struct rj_cursor *get_cursor(struct rj_queue *queue, rj_str group)
+{
+    RJ_ASSERT(group.size <= RJ_GROUP_MAX_BYTES);
+    struct rj_cursor **link = link_to(queue, group);
+    if (!*link && (*link = malloc(sizeof **link + group.size))) {
+        **link = (struct rj_cursor){.queue = queue, .queue_offset = -1, .group_size = group.size};
+        rj_list_init(&(*link)->unsaved_link);
+        memcpy((*link)->group, group.data, group.size);
+    }
+    return *link;
+}
+
+static void move_cursor(rj_store *store, struct rj_cursor *cursor, int64_t queue_offset)
+{
+    if (cursor->queue_offset == queue_offset)
+        return;
+    cursor->queue_offset = queue_offset;
+    rj_list_move(&store->unsaved, &cursor->unsaved_link);
+}
+
+rj_status rj_store_commit_offset(rj_store *store, rj_str group, struct rj_topic *topic,
+                                 int32_t queue_id, int64_t queue_offset, rj_error *err)
+{
+    RJ_ASSERT(queue_offset >= 0);
+    rj_state_lock(store);
+    bool deleted = topic->deleted;
+    struct rj_queue *queue = deleted ? NULL : rj_queue_get(topic, queue_id);
+    struct rj_cursor *cursor = queue ? get_cursor(queue, group) : NULL;
+    if (cursor)
+        move_cursor(store, cursor, queue_offset);
+    rj_state_unlock(store);
+    if (deleted)
+        return rj_error_set(err, RJ_ENOTFOUND, "topic %s has been deleted", topic->name.data);
+    return cursor ? RJ_OK : rj_error_nomem(err);
+}
+
+int64_t rj_store_committed_offset(rj_store *store, rj_str group, struct rj_topic *topic,
+                                  int32_t queue_id)
+{
+    rj_state_lock(store);
+    struct rj_queue *queue = rj_queue_find(topic, queue_id);
+    const struct rj_cursor *cursor = queue ? *link_to(queue, group) : NULL;
+    int64_t queue_offset = cursor ? cursor->queue_offset : -1;
+    rj_state_unlock(store);
+    return queue_offset;
+}
+
+void rj_store_each_offset(rj_store *store, rj_offset_visitor *visit, void *context)
+{
+    rj_state_lock(store);
+    RJ_HASH_EACH (struct rj_topic, topic, store->topics) {
+        RJ_QUEUES_EACH (queue, topic) {
+            for (const struct rj_cursor *cursor = queue->cursors; cursor; cursor = cursor->next)
+                visit(context, group_of(cursor), topic->name, queue->id, cursor->queue_offset);
+        }
+    }
+    rj_state_unlock(store);
+}
+
+struct offset_key {
+    char bytes[RJ_QUEUE_KEY_BYTES + RJ_GROUP_MAX_BYTES];
+};
+
+static rj_str key_of(const struct rj_cursor *cursor, struct offset_key *key)
+{
+    char *end = rj_put_str(rj_put_queue_key(key->bytes, cursor->queue), group_of(cursor));
+    return (rj_str){key->bytes, (size_t)(end - key->bytes)};
+}
+
+/* Under the catalog lock, which keeps the cursors alive. */
+static rj_status save(rj_store *store, rj_error *err)
+{
+    rj_list waiting, saving;
+    rj_list_init(&waiting);
+    rj_list_init(&saving);
+    rj_state_lock(store);
+    bool any = !rj_list_empty(&store->unsaved);
+    rj_state_unlock(store);
+    if (!any)
+        return RJ_OK;
+
+    /* A cursor that moves meanwhile leaves these lists for `unsaved`. */
+    rj_txn txn = rj_txn_write(store->kv);
+    rj_state_lock(store);
+    rj_list_take_all(&waiting, &store->unsaved);
+    for (struct rj_cursor *cursor;
+         (cursor = RJ_LIST_FIRST(struct rj_cursor, &waiting, unsaved_link));) {
+        struct offset_key key;
+        char value[8];
+        rj_put_64(value, cursor->queue_offset);
+        rj_list_move(&saving, &cursor->unsaved_link);
+        rj_state_unlock(store);
+        rj_txn_put(&txn, RJ_TABLE_OFFSETS, key_of(cursor, &key), (rj_str){value, sizeof value});
+        rj_state_lock(store);
+    }
+    rj_state_unlock(store);
+    rj_status rc = rj_txn_commit(&txn, err);
+
+    rj_state_lock(store);
+    if (rc != RJ_OK)
+        rj_list_take_all(&store->unsaved, &saving);
+    while (!rj_list_empty(&saving))
+        rj_list_remove(saving.next);
+    rj_state_unlock(store);
+    return rc == RJ_OK ? RJ_OK : rj_error_wrap(err, rc, "save consumer offsets");
+}
+
+rj_status rj_store_save_offsets(rj_store *store, rj_error *err)
+{
+    pthread_mutex_lock(&store->catalog_lock);
+    rj_status rc = save(store, err);
+    pthread_mutex_unlock(&store->catalog_lock);
+    return rc;
+}
+
+void rj_offsets_step(void *context)
+{
+    rj_store *store = context;
+    rj_error why;
+    if (rj_store_save_offsets(store, &why) != RJ_OK)
+        rj_log_limited(store->logger, &store->complaints, RJ_LOG_WARN, "will try again: %s",
+                       why.text);
+}
+
+rj_status rj_offsets_clamp(rj_store *store, rj_error *err)
+{
+    rj_state_lock(store);
+    RJ_HASH_EACH (struct rj_topic, topic, store->topics) {
+        RJ_QUEUES_EACH (queue, topic) {
+            for (struct rj_cursor *cursor = queue->cursors; cursor; cursor = cursor->next)
+                move_cursor(store, cursor, RJ_MIN(cursor->queue_offset, queue->entries.next));
+        }
+    }
+    rj_state_unlock(store);
+    return save(store, err);
+}
+
+static rj_status load_offset(void *topics_by_id, rj_str key, rj_str value, rj_error *err)
+{
+    struct rj_queue *queue;
+    RJ_TRY(rj_queue_of_key(topics_by_id, key, &queue, err));
+    rj_str group = {key.data + RJ_QUEUE_KEY_BYTES, key.size - RJ_QUEUE_KEY_BYTES};
+    if (group.size > RJ_GROUP_MAX_BYTES || value.size < 8)
+        return rj_error_set(err, RJ_ECORRUPT, "a consumer offset's row is malformed");
+    if (!queue)
+        return RJ_OK;
+    struct rj_cursor *cursor = get_cursor(queue, group);
+    if (!cursor)
+        return rj_error_nomem(err);
+    cursor->queue_offset = rj_get_i64(value.data);
+    return RJ_OK;
+}
+
+rj_status rj_offsets_load(rj_txn *txn, const rj_buf *topics_by_id, rj_error *err)
+{
+    return rj_txn_each(txn, RJ_TABLE_OFFSETS, load_offset, (void *)topics_by_id, err);
+}
+
+rj_status rj_store_put_group(rj_store *store, rj_str group, rj_str json, rj_error *err)
+{
+    RJ_TRY(rj_name_check("group", group, RJ_GROUP_MAX_BYTES, err));
+    rj_txn txn = rj_txn_write(store->kv);
+    rj_txn_put(&txn, RJ_TABLE_GROUPS, group, json);
+    return rj_txn_commit(&txn, err);
+}
+
+static void collect_cursors(rj_store *store, rj_str group, rj_buf *cursors)
+{
+    rj_state_lock(store);
+    RJ_HASH_EACH (struct rj_topic, topic, store->topics) {
+        RJ_QUEUES_EACH (queue, topic) {
+            struct rj_cursor **link = link_to(queue, group);
+            if (*link)
+                rj_buf_add(cursors, link, sizeof(struct rj_cursor *));
+        }
+    }
+    rj_state_unlock(store);
+}
+
+static rj_status delete_group(rj_store *store, rj_str group, struct rj_cursor **cursors,
+                              size_t count, rj_error *err)
+{
+    rj_txn txn = rj_txn_write(store->kv);
+    rj_txn_delete(&txn, RJ_TABLE_GROUPS, group);
+    for (size_t i = 0; i < count; i++) {
+        struct offset_key key;
+        rj_txn_delete(&txn, RJ_TABLE_OFFSETS, key_of(cursors[i], &key));
+    }
+    RJ_TRY(rj_txn_commit(&txn, err));
+    rj_state_lock(store);
+    for (size_t i = 0; i < count; i++) {
+        *link_to(cursors[i]->queue, group) = cursors[i]->next;
+        rj_list_remove(&cursors[i]->unsaved_link);
+        free(cursors[i]);
+    }
+    rj_state_unlock(store);
+    return RJ_OK;
+}
+
+rj_status rj_store_delete_group(rj_store *store, rj_str group, bool with_offsets, rj_error *err)
+{
+    RJ_TRY(rj_name_check("group", group, RJ_GROUP_MAX_BYTES, err));
+    rj_buf cursors = {0};
+    pthread_mutex_lock(&store->catalog_lock);
+    if (with_offsets)
+        collect_cursors(store, group, &cursors);
+    rj_status rc = cursors.failed
+                       ? rj_error_nomem(err)
+                       : delete_group(store, group, RJ_BUF_ITEMS(&cursors, struct rj_cursor *),
+                                      RJ_BUF_COUNT(&cursors, struct rj_cursor *), err);
+    pthread_mutex_unlock(&store->catalog_lock);
+    rj_buf_free(&cursors);
+    return rc;
+}
+
+rj_status rj_store_each_group(rj_store *store, rj_kv_visitor *visit, void *context, rj_error *err)
+{
+    rj_txn txn = rj_txn_read(store->kv);
+    rj_status rc = rj_txn_each(&txn, RJ_TABLE_GROUPS, visit, context, err);
+    rj_txn_abort(&txn);
+    return rc;
+}

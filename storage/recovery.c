@@ -1,0 +1,345 @@
+#include "storage/recovery.h"
+
+#include "common/clock.h"
+#include "storage/apply.h"
+#include "storage/checkpoint.h"
+#include "storage/fetch.h"
+#include "storage/flush.h"
+#include "storage/meta.h"
+#include "storage/offsets.h"
+#include "storage/scan.h"
+
+enum { REPLAY_ENTRIES_PER_CHECKPOINT = 1 << 20, PROGRESS_INTERVAL_MS = 2000 };
+#define NO_LIMIT INT64_MAX
+
+struct emptied_queue {
+    struct rj_queue *queue;
+    int64_t next; /* As it was. */
+};
+
+struct recovery {
+    rj_store *store;
+    int64_t limit; /* The log is cut here, at the latest. */
+    int64_t replay_from;
+    size_t rewound_count;
+    rj_buf emptied;
+};
+
+/* A missing or short file gives an entry that is not set. */
+static rj_status probe(struct rj_queue *queue, rj_store *store, int64_t queue_offset,
+                       struct rj_entry *entry, rj_error *err)
+{
+    char bytes[RJ_ENTRY_BYTES];
+    size_t count = 1;
+    rj_status rc = rj_queue_files_read(&store->queue_files, rj_queue_name_of(queue), queue_offset,
+                                       &count, true, bytes, err);
+    *entry = rc == RJ_OK ? rj_entry_get(bytes) : (struct rj_entry){0};
+    return rc == RJ_ENOTFOUND || rc == RJ_ECORRUPT ? RJ_OK : rc;
+}
+
+static bool is_good(const struct recovery *recovery, struct rj_entry entry)
+{
+    return rj_entry_is_set(entry) && entry.log_offset < recovery->limit;
+}
+
+/* Finds where a queue's good entries end, and the last of them. */
+static rj_status find_good_end(const struct recovery *recovery, struct rj_queue *queue,
+                               int64_t *end, struct rj_entry *last, rj_error *err)
+{
+    int64_t filed = queue->entries.filed;
+    int64_t low = RJ_MIN(queue->entries.floor, filed - 1), high = filed - 1;
+    struct rj_entry entry;
+    *end = low;
+    RJ_TRY(probe(queue, recovery->store, low, last, err));
+    if (!is_good(recovery, *last))
+        return RJ_OK;
+    /* From here on `low` is good. The last entry is tried first, since it nearly always is. */
+    for (int64_t middle = high; low < high; middle = high - (high - low) / 2) {
+        RJ_TRY(probe(queue, recovery->store, middle, &entry, err));
+        if (is_good(recovery, entry)) {
+            low = middle;
+            *last = entry;
+        } else {
+            high = middle - 1;
+        }
+    }
+    *end = low + 1;
+    return RJ_OK;
+}
+
+static void drop_tail(struct recovery *recovery, struct rj_queue *queue, int64_t filed)
+{
+    rj_store *store = recovery->store;
+    rj_state_lock(store);
+    struct rj_consume_queue *entries = &queue->entries;
+    if (entries->next > entries->filed)
+        recovery->replay_from =
+            RJ_MIN(recovery->replay_from, rj_get_i64(rj_consume_queue_at(entries, entries->filed)));
+    store->tail_count -= entries->next - entries->filed;
+    if (filed < entries->floor && recovery->limit == NO_LIMIT)
+        rj_consume_queue_restart(entries, entries->floor); /* A floor outlives its entries. */
+    else
+        rj_consume_queue_rewind(entries, filed);
+    rj_list_remove(&queue->unfiled_link);
+    queue->row_stale = false;
+    rj_state_unlock(store);
+}
+
+/* The files are cut before LMDB hears of it: after a crash in between, they are short of entries,
+ * and so are rewound again. */
+static rj_status rewind_if_needed(struct recovery *recovery, struct rj_queue *queue, rj_error *err)
+{
+    rj_store *store = recovery->store;
+    struct rj_consume_queue *entries = &queue->entries;
+    if (entries->filed == entries->origin)
+        return RJ_OK;
+    int64_t end;
+    struct rj_entry last;
+    RJ_TRY(find_good_end(recovery, queue, &end, &last, err));
+    if (end == entries->filed)
+        return RJ_OK;
+
+    recovery->rewound_count++;
+    bool emptied = !is_good(recovery, last);
+    bool only_cut = emptied && rj_entry_is_set(last);
+    if (!only_cut)
+        recovery->replay_from = RJ_MIN(recovery->replay_from, emptied ? 0 : last.log_offset);
+    if (emptied && !only_cut)
+        rj_buf_add(&recovery->emptied, &(struct emptied_queue){queue, entries->next},
+                   sizeof(struct emptied_queue));
+    RJ_TRY(
+        rj_queue_files_cut(&store->queue_files, rj_queue_name_of(queue), emptied ? -1 : end, err));
+    drop_tail(recovery, queue, end);
+    rj_state_lock(store);
+    if (emptied)
+        rj_consume_queue_restart(entries, entries->floor);
+    rj_state_unlock(store);
+    return recovery->emptied.failed ? rj_error_nomem(err) : RJ_OK;
+}
+
+/* Holders of the catalog lock may walk the topics, but a watch or an offset can add a queue. */
+static struct rj_queue *queue_from(rj_store *store, struct rj_topic *topic, int32_t queue_id)
+{
+    rj_state_lock(store);
+    struct rj_queue *queue = rj_queue_from(topic, queue_id);
+    rj_state_unlock(store);
+    return queue;
+}
+
+static rj_status rewind_queues(struct recovery *recovery, rj_error *err)
+{
+    rj_store *store = recovery->store;
+    struct rj_queue *queue;
+    RJ_HASH_EACH (struct rj_topic, topic, store->topics) {
+        for (int32_t id = 0; (queue = queue_from(store, topic, id)); id = queue->id + 1)
+            RJ_TRY(rewind_if_needed(recovery, queue, err));
+    }
+    if (recovery->rewound_count == 0 && recovery->limit == NO_LIMIT)
+        return RJ_OK;
+    if (recovery->limit == NO_LIMIT)
+        rj_log(store->logger, RJ_LOG_WARN,
+               "the files of %zu queues lack entries; rebuilding them from the log",
+               recovery->rewound_count);
+
+    /* The journal cannot lose one queue's entries alone, so every tail is replayed. */
+    RJ_HASH_EACH (struct rj_topic, topic, store->topics) {
+        for (int32_t id = 0; (queue = queue_from(store, topic, id)); id = queue->id + 1)
+            drop_tail(recovery, queue, queue->entries.filed);
+    }
+    recovery->replay_from =
+        RJ_MAX(RJ_MIN(recovery->replay_from, recovery->limit), store->log.start);
+    struct rj_checkpoint checkpoint = {recovery->replay_from,
+                                       RJ_MIN(store->checkpoint.durable, recovery->limit)};
+    return rj_checkpoint_reset(store, checkpoint, err);
+}
+
+static void set_positions(rj_store *store, int64_t log_offset)
+{
+    rj_state_lock(store);
+    store->written = store->synced = log_offset;
+    rj_advance_confirmed(store);
+    rj_state_unlock(store);
+}
+
+/* A killed process leaves bytes that are not synced; nothing may rest on them until they are. */
+static rj_status secure(rj_store *store, int64_t log_offset, rj_error *err)
+{
+    int64_t from = RJ_MAX(store->checkpoint.durable, store->log.start);
+    RJ_TRY(rj_commitlog_sync_range(&store->log, from, log_offset, err));
+    set_positions(store, log_offset);
+    return RJ_OK;
+}
+
+static rj_status apply_record(rj_store *store, const struct rj_record *record, rj_error *err)
+{
+    struct rj_digest digest;
+    rj_state_lock(store);
+    rj_status rc = rj_apply_admit(store, record, &digest, err);
+    if (rc == RJ_OK)
+        rj_apply(store, &digest);
+    rj_state_unlock(store);
+    if (rc == RJ_ECORRUPT)
+        rj_scan_locate(&store->log, record->log_offset, err);
+    return rc;
+}
+
+/* Decides what it means that no record could be read at the scan's offset. */
+static rj_status judge_end(const struct rj_scan *scan, rj_status rc, rj_error *why, rj_error *err)
+{
+    rj_store *store = scan->store;
+    if (rc != RJ_ENOTFOUND && rc != RJ_ECORRUPT)
+        return rj_error_set(err, rc, "%s", why->text);
+    rj_scan_locate(&store->log, scan->log_offset, why);
+    if (scan->log_offset < store->checkpoint.durable)
+        return rj_error_set(err, RJ_ECORRUPT, "the log is damaged: %s", why->text);
+    if (rc == RJ_ECORRUPT)
+        rj_log(store->logger, RJ_LOG_WARN, "dropping a torn write at the end of the log: %s",
+               why->text);
+    return RJ_OK;
+}
+
+static rj_status replay(struct recovery *recovery, struct rj_scan *scan, rj_error *err)
+{
+    rj_store *store = recovery->store;
+    int64_t report_ms = rj_monotonic_ms() + PROGRESS_INTERVAL_MS;
+    for (int64_t count = 1;; count++) {
+        struct rj_record record;
+        rj_error why;
+        rj_status rc = rj_scan_next(scan, recovery->limit, &record, &why);
+        if (rc != RJ_OK)
+            return judge_end(scan, rc, &why, err);
+        RJ_TRY(apply_record(store, &record, err));
+        if (count % REPLAY_ENTRIES_PER_CHECKPOINT == 0 &&
+            scan->log_offset < store->checkpoint.durable) {
+            set_positions(store, scan->log_offset);
+            RJ_TRY(rj_checkpoint_locked(store, RJ_FILE_LONG_TAILS, err));
+        } else if (count % (4 * REPLAY_ENTRIES_PER_CHECKPOINT) == 0) {
+            RJ_TRY(secure(store, scan->log_offset, err));
+            RJ_TRY(rj_checkpoint_locked(store, RJ_FILE_LONG_TAILS, err));
+        }
+        if (count % 1024 == 0 && rj_monotonic_ms() >= report_ms) {
+            int64_t total = RJ_MIN(store->log.allocated, recovery->limit) - recovery->replay_from;
+            rj_log(store->logger, RJ_LOG_INFO,
+                   "replaying the log: %" PRId64 " of at most %" PRId64 " MiB",
+                   (scan->log_offset - recovery->replay_from) >> 20, total >> 20);
+            report_ms += PROGRESS_INTERVAL_MS;
+        }
+    }
+}
+
+/* A queue whose records have all left the log goes on numbering where it was. */
+static void restore_numbering(struct recovery *recovery)
+{
+    rj_store *store = recovery->store;
+    const struct emptied_queue *emptied = RJ_BUF_ITEMS(&recovery->emptied, struct emptied_queue);
+    rj_state_lock(store);
+    for (size_t i = 0; i < RJ_BUF_COUNT(&recovery->emptied, struct emptied_queue); i++) {
+        struct rj_queue *queue = emptied[i].queue;
+        if (queue->entries.next == queue->entries.origin && queue->entries.next < emptied[i].next) {
+            rj_consume_queue_restart(&queue->entries, emptied[i].next);
+            queue->row_stale = true;
+            rj_queue_mark_unfiled(store, queue);
+        }
+    }
+    rj_state_unlock(store);
+}
+
+static rj_status recover(struct recovery *recovery, rj_error *err)
+{
+    rj_store *store = recovery->store;
+    recovery->replay_from = RJ_MAX(store->checkpoint.applied, store->log.start);
+    RJ_TRY(rewind_queues(recovery, err));
+    struct rj_scan scan = {.store = store, .log_offset = recovery->replay_from};
+    rj_status rc = replay(recovery, &scan, err);
+    rj_scan_free(&scan);
+    RJ_TRY(rc);
+    restore_numbering(recovery);
+
+    int64_t end = scan.log_offset;
+    pthread_mutex_lock(&store->sync_lock);
+    rc = secure(store, end, err);
+    if (rc == RJ_OK)
+        rc = rj_commitlog_cut(&store->log, end, err);
+    pthread_mutex_unlock(&store->sync_lock);
+    RJ_TRY(rc);
+    /* All that pointed past the end is pulled back before a new record can take that place. */
+    RJ_TRY(rj_stamps_set_from(store, end, true, err));
+    RJ_TRY(rj_catalog_clamp(store, end, err));
+    RJ_TRY(rj_offsets_clamp(store, err));
+    store->checkpoint_kick_offset = end + RJ_CHECKPOINT_LOG_BYTES;
+    return RJ_OK;
+}
+
+static rj_status recover_to(rj_store *store, int64_t limit, rj_error *err)
+{
+    struct recovery recovery = {.store = store, .limit = limit};
+    rj_status rc = recover(&recovery, err);
+    rj_buf_free(&recovery.emptied);
+    return rc;
+}
+
+/* Operators do delete old segments by hand. */
+static rj_status raise_floors(rj_store *store, rj_error *err)
+{
+    RJ_HASH_EACH (struct rj_topic, topic, store->topics) {
+        RJ_QUEUES_EACH (queue, topic) {
+            int64_t floor;
+            RJ_TRY(
+                rj_store_search_log_offset(store, topic, queue->id, store->log.start, &floor, err));
+            if (floor > queue->entries.floor) {
+                queue->entries.floor = floor;
+                queue->row_stale = true;
+                rj_queue_mark_unfiled(store, queue);
+            }
+        }
+    }
+    return RJ_OK;
+}
+
+rj_status rj_recover(rj_store *store, rj_error *err)
+{
+    rj_path path;
+    if (store->checkpoint.durable > store->log.allocated)
+        return rj_error_set(
+            err, RJ_ECORRUPT,
+            "%s is missing, though the log had reached %" PRId64 "; is storePathCommitLog right?",
+            rj_segment_path(&store->log, store->log.allocated, &path), store->checkpoint.durable);
+    RJ_TRY(recover_to(store, NO_LIMIT, err));
+    return store->log.start > 0 ? raise_floors(store, err) : RJ_OK;
+}
+
+static rj_status check_cut(rj_store *store, int64_t log_offset, rj_error *err)
+{
+    if (log_offset < store->log.start || log_offset > store->written)
+        return rj_error_set(err, RJ_EINVAL, "%" PRId64 " is outside the log", log_offset);
+    struct rj_scan scan = {.store = store, .log_offset = log_offset};
+    struct rj_record record;
+    rj_status rc = rj_scan_next(&scan, store->written, &record, err);
+    bool boundary = rc == RJ_OK || scan.log_offset > log_offset || log_offset == store->written;
+    rj_scan_free(&scan);
+    return boundary ? RJ_OK
+                    : rj_error_set(err, RJ_EINVAL, "no record begins at %" PRId64, log_offset);
+}
+
+rj_status rj_store_truncate(rj_store *store, int64_t log_offset, rj_error *err)
+{
+    pthread_mutex_lock(&store->checkpoint_lock);
+    pthread_mutex_lock(&store->catalog_lock);
+    pthread_mutex_lock(&store->append_lock);
+    rj_status rc = check_cut(store, log_offset, err);
+    if (rc == RJ_OK && log_offset < store->written) {
+        rj_error why;
+        /* Filing first spares the replay of old tails. */
+        rc = rj_checkpoint_locked(store, RJ_FILE_ALL_TAILS, &why);
+        if (rc == RJ_OK)
+            rc = recover_to(store, log_offset, &why);
+        if (rc != RJ_OK) {
+            rj_store_fail(store, &why);
+            rj_error_format(err, "truncate the log: %s", why.text);
+        }
+    }
+    pthread_mutex_unlock(&store->append_lock);
+    pthread_mutex_unlock(&store->catalog_lock);
+    pthread_mutex_unlock(&store->checkpoint_lock);
+    return rc;
+}

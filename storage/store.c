@@ -1,0 +1,303 @@
+/* Opening and closing a store. */
+#include "storage/store.h"
+
+#include <stdlib.h>
+
+#include "storage/apache_export.h"
+#include "storage/checkpoint.h"
+#include "storage/flush.h"
+#include "storage/meta.h"
+#include "storage/offsets.h"
+#include "storage/recovery.h"
+
+enum {
+    DIRECTORY_MAX_BYTES = 2048, /* Leaves room in a path for any name below it. */
+    PREPARE_INTERVAL_MS = 1000,
+    ZERO_AHEAD_INTERVAL_MS = 100,
+};
+
+static const char *const table_names[] = {
+    [RJ_TABLE_META] = "meta",       [RJ_TABLE_TOPICS] = "topics",   [RJ_TABLE_DOOMED] = "doomed",
+    [RJ_TABLE_QUEUES] = "queues",   [RJ_TABLE_JOURNAL] = "journal", [RJ_TABLE_GROUPS] = "groups",
+    [RJ_TABLE_OFFSETS] = "offsets",
+};
+
+static const char *inside(const rj_store *store, const char *name, rj_path *path)
+{
+    return rj_path_format(path, "%s/%s", store->directory, name);
+}
+
+static char *copy_directory(const char *path)
+{
+    size_t size = strlen(path);
+    while (size > 1 && path[size - 1] == '/')
+        size--;
+    return rj_str_copy((rj_str){path, size});
+}
+
+static rj_store *store_new(const char *directory, const rj_store_conf *conf)
+{
+    rj_store *store = calloc(1, sizeof *store);
+    if (!store)
+        return NULL;
+    store->conf = conf;
+    store->logger = &conf->logger;
+    store->real_fs.ops = &rj_posix_fs_ops;
+    store->fs = conf->fs ? conf->fs : &store->real_fs;
+    store->directory = copy_directory(directory);
+    if (store->directory) {
+        rj_path path;
+        const char *log_directory = conf->log_directory;
+        store->log_directory =
+            copy_directory(*log_directory ? log_directory : inside(store, "commitlog", &path));
+        store->queue_directory = copy_directory(inside(store, "consumequeue", &path));
+    }
+    rj_commitlog_init(&store->log, store->fs, store->log_directory);
+    rj_queue_files_init(&store->queue_files, store->fs, store->queue_directory);
+    pthread_mutex_init(&store->checkpoint_lock, NULL);
+    pthread_mutex_init(&store->catalog_lock, NULL);
+    pthread_mutex_init(&store->append_lock, NULL);
+    pthread_mutex_init(&store->sync_lock, NULL);
+    pthread_mutex_init(&store->state_lock, NULL);
+    rj_list_init(&store->unfiled);
+    rj_list_init(&store->unsaved);
+    rj_list_init(&store->ripening);
+    store->stamped_from = INT64_MAX;
+    if (store->log_directory && store->queue_directory)
+        return store;
+    rj_store_abandon(store);
+    return NULL;
+}
+
+static void stop_workers(rj_store *store)
+{
+    rj_worker_stop(&store->checkpointer);
+    rj_worker_stop(&store->offset_saver);
+    rj_worker_stop(&store->preparer);
+    rj_worker_stop(&store->flusher);
+}
+
+void rj_store_abandon(rj_store *store)
+{
+    stop_workers(store);
+    rj_catalog_free(store);
+    rj_queue_files_destroy(&store->queue_files);
+    rj_commitlog_destroy(&store->log);
+    rj_kv_close(store->kv);
+    rj_file_close(store->lock_file);
+    pthread_mutex_destroy(&store->checkpoint_lock);
+    pthread_mutex_destroy(&store->catalog_lock);
+    pthread_mutex_destroy(&store->append_lock);
+    pthread_mutex_destroy(&store->sync_lock);
+    pthread_mutex_destroy(&store->state_lock);
+    rj_buf_free(&store->stamped);
+    rj_store_conf_free(store->own_conf);
+    free(store->directory);
+    free(store->log_directory);
+    free(store->queue_directory);
+    free(store);
+}
+
+static rj_status take_lock(rj_store *store, rj_error *err)
+{
+    rj_path path;
+    RJ_TRY(rj_fs_make_directories(store->fs, store->directory, true, err));
+    RJ_TRY(rj_file_open(store->fs, inside(store, "lock", &path), RJ_OPEN_CREATE, &store->lock_file,
+                        err));
+    rj_status rc = rj_file_lock(store->lock_file, err);
+    if (rc == RJ_EBUSY)
+        rj_error_format(err,
+                        "another process has it open; stop that one, or choose another directory");
+    return rc;
+}
+
+/* Each parent is synced even if its child exists: a process that died may have just made it. */
+static rj_status open_state(rj_store *store, rj_error *err)
+{
+    rj_path path, parent;
+    RJ_TRY(rj_fs_make_directories(store->fs, store->log_directory, true, err));
+    RJ_TRY(rj_fs_make_directories(store->fs, store->queue_directory, false, err));
+    RJ_TRY(rj_fs_make_directories(store->fs, inside(store, "ramjet", &path), false, err));
+    RJ_TRY(rj_kv_open(store->fs, inside(store, "ramjet/state.mdb", &path), table_names,
+                      RJ_COUNT(table_names), &store->kv, err));
+    RJ_TRY(rj_fs_sync_directory(store->fs, inside(store, "ramjet", &path), err));
+    RJ_TRY(rj_fs_sync_directory(store->fs, rj_path_parent(&parent, store->log_directory), err));
+    return rj_fs_sync_directory(store->fs, store->directory, err);
+}
+
+static rj_status refuse_foreign_log(rj_store *store, rj_error *err)
+{
+    rj_buf names = {0};
+    rj_status rc = rj_fs_list(store->fs, store->log_directory, &names, err);
+    RJ_NAMES_EACH (name, &names) {
+        int64_t position;
+        if (rj_position_of_name(name, &position))
+            rc =
+                rj_error_set(err, RJ_EINVAL,
+                             "%s has a log, but Ramjet's state for it is not in %s/ramjet; a store "
+                             "that Apache wrote cannot be opened yet",
+                             store->log_directory, store->directory);
+    }
+    rj_buf_free(&names);
+    return rc;
+}
+
+/* A new store takes its geometry from the settings; an old one keeps its own. */
+static rj_status settle_format(rj_store *store, int64_t geometry[2], rj_error *err)
+{
+    const int64_t wanted[2] = {store->conf->segment_bytes,
+                               (store->conf->queue_file_bytes + RJ_ENTRY_BYTES - 1) /
+                                   RJ_ENTRY_BYTES};
+    int64_t version = 0;
+    memcpy(geometry, wanted, sizeof wanted);
+    rj_txn txn = rj_txn_read(store->kv);
+    rj_status rc = rj_meta_get(&txn, RJ_META_FORMAT, &version, 1, err);
+    if (rc == RJ_OK)
+        rc = rj_meta_get(&txn, RJ_META_GEOMETRY, geometry, 2, err);
+    rj_txn_abort(&txn);
+    RJ_TRY(rc);
+    if (version > RJ_FORMAT_VERSION)
+        return rj_error_set(err, RJ_EINVAL,
+                            "it has format %" PRId64
+                            " and this release reads up to %d; use a newer one",
+                            version, RJ_FORMAT_VERSION);
+    if (geometry[0] <= 0 || geometry[1] <= 0)
+        return rj_error_set(err, RJ_ECORRUPT, "its file sizes are recorded as zero");
+    if (memcmp(geometry, wanted, sizeof wanted) != 0)
+        rj_log(store->logger, RJ_LOG_WARN,
+               "the store keeps the sizes it was made with: mappedFileSizeCommitLog=%" PRId64
+               ", mappedFileSizeConsumeQueue=%" PRId64,
+               geometry[0], geometry[1] * RJ_ENTRY_BYTES);
+    if (version > 0)
+        return RJ_OK;
+    RJ_TRY(refuse_foreign_log(store, err));
+    txn = rj_txn_write(store->kv);
+    rj_meta_put(&txn, RJ_META_FORMAT, &(int64_t){RJ_FORMAT_VERSION}, 1);
+    rj_meta_put(&txn, RJ_META_GEOMETRY, geometry, 2);
+    return rj_txn_commit(&txn, err);
+}
+
+static rj_status load_state(rj_store *store, rj_error *err)
+{
+    RJ_TRY(rj_catalog_load(store, err));
+    rj_buf topics = {0};
+    rj_txn txn = rj_txn_read(store->kv);
+    rj_status rc = rj_catalog_by_id(store, &topics, err);
+    if (rc == RJ_OK)
+        rc = rj_checkpoint_load(store, &txn, &topics, err);
+    if (rc == RJ_OK)
+        rc = rj_offsets_load(&txn, &topics, err);
+    if (rc == RJ_OK)
+        rc = rj_stamps_load(store, &txn, err);
+    rj_txn_abort(&txn);
+    rj_buf_free(&topics);
+    return rc;
+}
+
+/* Tells Apache, should it come next, that the queues may lag behind the log. */
+static rj_status mark_running(rj_store *store, rj_error *err)
+{
+    rj_path path;
+    rj_file *file;
+    RJ_TRY(rj_file_open(store->fs, inside(store, "abort", &path), RJ_OPEN_CREATE, &file, err));
+    rj_file_close(file);
+    return rj_fs_sync_directory(store->fs, store->directory, err);
+}
+
+static rj_status start_workers(rj_store *store, rj_error *err)
+{
+    bool zeroes = store->conf->flush_mode == RJ_FLUSH_SYNC;
+    RJ_TRY(rj_worker_start(&store->flusher, "rj-flush", store->conf->flush_interval_ms,
+                           rj_flush_step, store, err));
+    RJ_TRY(rj_worker_start(&store->preparer, "rj-prepare",
+                           zeroes ? ZERO_AHEAD_INTERVAL_MS : PREPARE_INTERVAL_MS, rj_prepare_step,
+                           store, err));
+    RJ_TRY(rj_worker_start(&store->checkpointer, "rj-checkpoint", RJ_CHECKPOINT_INTERVAL_MS,
+                           rj_checkpoint_step, store, err));
+    return rj_worker_start(&store->offset_saver, "rj-offsets", RJ_OFFSET_SAVE_INTERVAL_MS,
+                           rj_offsets_step, store, err);
+}
+
+static rj_status open_store(rj_store *store, rj_error *err)
+{
+    int64_t geometry[2];
+    RJ_TRY(take_lock(store, err));
+    RJ_TRY(open_state(store, err));
+    RJ_TRY(settle_format(store, geometry, err));
+    store->queue_files.entries_per_file = geometry[1];
+    RJ_TRY(rj_commitlog_load(&store->log, geometry[0], 0, store->logger, err));
+    RJ_TRY(load_state(store, err));
+    RJ_TRY(mark_running(store, err));
+    RJ_TRY(rj_recover(store, err));
+    rj_prepare_step(store);
+    return store->conf->no_threads ? RJ_OK : start_workers(store, err);
+}
+
+rj_status rj_store_open_live(const char *directory, const rj_store_conf *conf, rj_store **out,
+                             rj_error *err)
+{
+    *out = NULL;
+    if (!*directory || strlen(directory) > DIRECTORY_MAX_BYTES ||
+        strlen(conf->log_directory) > DIRECTORY_MAX_BYTES)
+        return rj_error_set(err, RJ_EINVAL, "a store's path must have 1 to %d bytes",
+                            DIRECTORY_MAX_BYTES);
+    rj_store *store = store_new(directory, conf);
+    if (!store)
+        return rj_error_nomem(err);
+    rj_status rc = open_store(store, err);
+    if (rc != RJ_OK) {
+        rj_store_abandon(store);
+        return rj_error_wrap(err, rc, "cannot open the store %s", directory);
+    }
+    *out = store;
+    return RJ_OK;
+}
+
+rj_status rj_store_open(const char *directory, const rj_store_conf *conf, rj_store **out,
+                        rj_error *err)
+{
+    *out = NULL;
+    rj_store_conf *copy;
+    RJ_TRY(rj_store_conf_new(&copy, err));
+    rj_status rc = RJ_OK;
+    if (conf) {
+        rj_options_free(&rj_store_options, copy);
+        rc = rj_options_copy(&rj_store_options, copy, conf, err);
+        copy->logger = conf->logger;
+        copy->fs = conf->fs;
+        copy->no_threads = conf->no_threads;
+    }
+    if (rc == RJ_OK)
+        rc = rj_store_open_live(directory, copy, out, err);
+    if (rc == RJ_OK)
+        (*out)->own_conf = copy;
+    else
+        rj_store_conf_free(copy);
+    return rc;
+}
+
+/* The `abort` file goes last: Apache trusts every queue of a store that lacks it. */
+static rj_status finish(rj_store *store, rj_error *err)
+{
+    rj_error offsets_failure;
+    rj_status offsets_rc = rj_store_save_offsets(store, &offsets_failure);
+    RJ_TRY(rj_checkpoint(store, RJ_FILE_ALL_TAILS, err));
+    if (offsets_rc != RJ_OK)
+        return rj_error_set(err, offsets_rc, "%s", offsets_failure.text);
+    RJ_TRY(rj_apache_export(store, err));
+    rj_path path;
+    RJ_TRY(rj_fs_remove(store->fs, inside(store, "abort", &path), err));
+    return rj_fs_sync_directory(store->fs, store->directory, err);
+}
+
+rj_status rj_store_close(rj_store *store, rj_error *err)
+{
+    if (!store)
+        return RJ_OK;
+    stop_workers(store);
+    rj_status rc = finish(store, err);
+    if (rc != RJ_OK)
+        rj_error_prefix(err, "the store %s was not closed cleanly", store->directory);
+    rj_store_abandon(store);
+    return rc;
+}
