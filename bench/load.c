@@ -1,0 +1,154 @@
+/* The remoting load generator's command line. */
+#include "bench/load.h"
+
+#include <getopt.h>
+#include <inttypes.h>
+#include <stdio.h>
+
+static const char usage[] =
+    "Usage: load send|pull HOST:PORT [OPTION]...\n"
+    "\n"
+    "Drives a RocketMQ broker with the requests of the Java client. Only successes count.\n"
+    "\n"
+    "  send  sends messages with unique keys and random bodies to each queue in turn\n"
+    "  pull  reads each queue, 32 messages a pull, and checks the records\n"
+    "\n"
+    "  --topic=NAME       the topic (load)\n"
+    "  --queues=N         how many of its queues to use (4)\n"
+    "  --body-bytes=N     the size of each body sent (1024)\n"
+    "  --in-flight=N      requests awaiting a reply, over all connections (256);\n"
+    "                     pull has at most one for each queue\n"
+    "  --connections=N    (1)\n"
+    "  --count=N          stop after N sends, or once N messages are pulled\n"
+    "  --duration-ms=N    stop after this long\n"
+    "  --coalesce         write all the requests that are due at once, not each by itself\n"
+    "  --json             print one JSON object\n"
+    "\n"
+    "send needs a count or a duration. Without one, pull reads each queue once; with one, over\n"
+    "and over. The exit status is 1 if any request failed, and 2 for a bad command line.\n";
+
+struct arguments {
+    const struct rj_workload *workload;
+    struct rj_load_conf conf;
+    bool json;
+    bool help;
+};
+
+static rj_status parse_number(const char *name, int64_t max, int64_t *out, rj_error *err)
+{
+    if (rj_str_to_int(rj_str_of(optarg), out) && *out >= 1 && *out <= max)
+        return RJ_OK;
+    return rj_error_set(err, RJ_EINVAL, "--%s takes a number from 1 to %" PRId64 ", not \"%s\"",
+                        name, max, optarg);
+}
+
+static rj_status parse_option(const struct option *option, struct arguments *args, rj_error *err)
+{
+    struct rj_load_conf *conf = &args->conf;
+    switch (option->val) {
+    case 'q':
+        return parse_number(option->name, 1 << 20, &conf->queues, err);
+    case 'b':
+        return parse_number(option->name, 15 << 20, &conf->body_bytes, err);
+    case 'f':
+        return parse_number(option->name, 1 << 16, &conf->in_flight, err);
+    case 'c':
+        return parse_number(option->name, RJ_LOAD_CONNECTIONS_MAX, &conf->connections, err);
+    case 'n':
+        return parse_number(option->name, INT64_C(1) << 36, &conf->count, err);
+    case 'd':
+        return parse_number(option->name, INT32_MAX, &conf->duration_ms, err);
+    case 't':
+        conf->topic = optarg;
+        return rj_name_check("topic", rj_str_of(optarg), RJ_TOPIC_MAX_BYTES, err);
+    case 'm':
+        conf->coalesce = true;
+        return RJ_OK;
+    case 'j':
+        args->json = true;
+        return RJ_OK;
+    default:
+        args->help = true;
+        return RJ_OK;
+    }
+}
+
+static rj_status parse_operands(const char *name, const char *server, struct arguments *args,
+                                rj_error *err)
+{
+    static const struct rj_workload *const workloads[] = {&rj_send_workload, &rj_pull_workload,
+                                                          NULL};
+    for (const struct rj_workload *const *each = workloads; *each; each++) {
+        if (strcmp(name, (*each)->name) == 0)
+            args->workload = *each;
+    }
+    if (!args->workload)
+        return rj_error_set(err, RJ_EINVAL, "there is no workload \"%s\"", name);
+
+    struct rj_load_conf *conf = &args->conf;
+    if (args->workload == &rj_send_workload && conf->count == 0 && conf->duration_ms == 0)
+        return rj_error_set(err, RJ_EINVAL, "send needs --count or --duration-ms");
+    if (args->workload == &rj_pull_workload)
+        conf->in_flight = RJ_MIN(conf->in_flight, conf->queues);
+    if (conf->connections > conf->in_flight)
+        return rj_error_set(err, RJ_EINVAL, "there are more connections than requests in flight");
+
+    rj_str host;
+    int port;
+    RJ_TRY(rj_address_split(rj_str_of(server), &host, &port, err));
+    return rj_address_resolve(host, port, &conf->server, err);
+}
+
+static rj_status parse_arguments(int argc, char **argv, struct arguments *args, rj_error *err)
+{
+    static const struct option options[] = {
+        {"topic", required_argument, NULL, 't'},
+        {"queues", required_argument, NULL, 'q'},
+        {"body-bytes", required_argument, NULL, 'b'},
+        {"in-flight", required_argument, NULL, 'f'},
+        {"connections", required_argument, NULL, 'c'},
+        {"count", required_argument, NULL, 'n'},
+        {"duration-ms", required_argument, NULL, 'd'},
+        {"coalesce", no_argument, NULL, 'm'},
+        {"json", no_argument, NULL, 'j'},
+        {"help", no_argument, NULL, 'h'},
+        {0},
+    };
+    for (int found, which; (found = getopt_long(argc, argv, "", options, &which)) != -1;) {
+        if (found == '?')
+            return rj_error_set(err, RJ_EINVAL, "bad option");
+        RJ_TRY(parse_option(&options[which], args, err));
+    }
+    if (args->help)
+        return RJ_OK;
+    if (argc - optind != 2)
+        return rj_error_set(err, RJ_EINVAL, "a workload and a server are expected");
+    return parse_operands(argv[optind], argv[optind + 1], args, err);
+}
+
+int main(int argc, char **argv)
+{
+    struct arguments args = {
+        .conf = {
+            .topic = "load", .queues = 4, .body_bytes = 1024, .in_flight = 256, .connections = 1}};
+    rj_error err;
+    if (parse_arguments(argc, argv, &args, &err) != RJ_OK) {
+        fprintf(stderr, "load: %s; see --help\n", err.text);
+        return 2;
+    }
+    if (args.help)
+        return fputs(usage, stdout) == EOF;
+
+    struct rj_load_result result = {0};
+    if (rj_load_run(args.workload, &args.conf, &result, &err) != RJ_OK) {
+        fprintf(stderr, "load: %s\n", err.text);
+        return 1;
+    }
+    rj_buf out = {0};
+    rj_load_report(args.workload, &args.conf, &result, args.json, &out);
+    bool printed = !out.failed && fwrite(out.data, out.size, 1, stdout) == 1 && fflush(stdout) == 0;
+    rj_buf_free(&out);
+    if (!printed)
+        perror("load: print the report");
+    return !printed || result.failure_count > 0;
+}

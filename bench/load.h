@@ -1,0 +1,77 @@
+/* The parts of the load generator. A workload writes requests and judges their replies; the driver
+ * keeps a fixed number of them in flight, on one thread; the report prints what came of it. */
+#ifndef RJ_BENCH_LOAD_H
+#define RJ_BENCH_LOAD_H
+
+#include "bench/histogram.h"
+#include "remoting/address.h"
+#include "remoting/command.h"
+
+#define RJ_LOAD_GROUP "load"
+#define RJ_LOAD_BROKER_NAME "broker-a" /* Clients send it; a broker does not check it. */
+
+enum { RJ_LOAD_CONNECTIONS_MAX = 1024, RJ_LOAD_PULL_MESSAGES = 32, RJ_LOAD_CODES_MAX = 32 };
+
+struct rj_load_conf {
+    struct rj_address server;
+    const char *topic; /* A valid name, so it needs no escaping. */
+    int64_t queues;
+    int64_t body_bytes;
+    int64_t in_flight;
+    int64_t connections;
+    int64_t count;       /* 0 for no limit. */
+    int64_t duration_ms; /* 0 for no limit. */
+    bool coalesce;
+};
+
+struct rj_load_failure {
+    int32_t code;
+    int64_t count;
+    char first_remark[200];
+};
+
+struct rj_load_result {
+    int64_t messages; /* Acknowledged, or pulled and checked. */
+    int64_t elapsed_ns;
+    int64_t cpu_ns;          /* The generator's own. */
+    rj_histogram latency_ns; /* Of the requests that succeeded, which it also counts. */
+    size_t failure_count;
+    struct rj_load_failure failures[RJ_LOAD_CODES_MAX];
+};
+
+struct rj_load_request {
+    int32_t queue_id;
+    rj_str body; /* Lives as long as the workload. */
+};
+
+struct rj_load_verdict {
+    int64_t messages; /* A request has succeeded if it moved any. */
+    bool refused;
+};
+
+struct rj_workload {
+    const char *name;
+    int code;
+    bool has_body;
+    /* A state for free(), or NULL when memory runs out. */
+    void *(*open)(const struct rj_load_conf *conf);
+    /* Adds the members of the next request's extFields. False, with nothing added, if there is
+     * nothing to ask until another reply has come. */
+    bool (*next)(void *state, rj_buf *fields, struct rj_load_request *request);
+    /* An error ends the run: the server's answer was wrong, not a refusal. */
+    rj_status (*judge)(void *state, const struct rj_load_request *request,
+                       const struct rj_command *reply, struct rj_load_verdict *verdict,
+                       rj_error *err);
+};
+
+extern const struct rj_workload rj_send_workload, rj_pull_workload;
+
+/* Runs until the workload or the time is used up and every reply has come. `result` starts as
+ * zeros. */
+rj_status rj_load_run(const struct rj_workload *workload, const struct rj_load_conf *conf,
+                      struct rj_load_result *result, rj_error *err);
+
+void rj_load_report(const struct rj_workload *workload, const struct rj_load_conf *conf,
+                    const struct rj_load_result *result, bool json, rj_buf *out);
+
+#endif
