@@ -7,6 +7,7 @@ from support.servers import KINDS, Servers
 
 def pytest_addoption(parser):
     parser.addoption("--server", choices=KINDS, default="ramjet", help="the servers under test")
+    parser.addoption("--jobs", type=int, default=16, help="compat scenarios to play at once")
 
 
 def pytest_report_header(config):

@@ -1,0 +1,184 @@
+"""The endpoints that a scenario opens in an official client, alike for Java and Go."""
+
+import json
+import uuid
+from base64 import b64decode, b64encode
+from dataclasses import asdict, dataclass, field
+from typing import NamedTuple
+
+from support.waiting import wait_until
+from support.wire import parse_json
+
+# The Go client's timers are fixed, and a change can take two of them to be noticed.
+DEADLINE_S = 150
+
+
+def eventually(what, probe):
+    return wait_until(what, probe, DEADLINE_S)
+
+
+def unique(prefix):
+    return f"{prefix}-{uuid.uuid4().hex[:10]}"
+
+
+class Queue(NamedTuple):
+    topic: str
+    id: int = 0
+    broker: str = "broker-a"
+
+    def for_admin(self):
+        return {"topic": self.topic, "queueId": self.id, "brokerName": self.broker}
+
+
+@dataclass
+class Message:
+    body: bytes
+    tag: str = ""
+    keys: list[str] = field(default_factory=list)
+    properties: dict[str, str] = field(default_factory=dict)
+    flag: int = 0
+    wait: bool = True
+
+
+@dataclass
+class Sent:
+    status: str
+    queue: Queue
+    offset: int
+    id: str
+    offset_id: str
+
+
+@dataclass
+class Received:
+    queue: Queue
+    offset: int
+    id: str
+    offset_id: str
+    body: bytes
+    flag: int
+    properties: dict[str, str]
+
+    @classmethod
+    def of(cls, given):
+        return cls(**given | {"queue": Queue(**given["queue"]), "body": b64decode(given["body"])})
+
+
+@dataclass
+class Pulled:
+    status: str
+    next_offset: int
+    min_offset: int
+    max_offset: int
+    messages: list[Received]
+
+
+def numbered(count, prefix="message"):
+    return [f"{prefix}-{number:04}".encode() for number in range(count)]
+
+
+def bodies(messages):
+    return [message.body for message in messages]
+
+
+class Endpoint:
+    """Java endpoints also take `binary` (ROCKETMQ headers) and `vip` (the second port)."""
+
+    def __init__(self, driver, namesrv, role, **options):
+        self.name = unique(role)
+        self.group = options.setdefault("group", unique("group"))
+        self._driver = driver
+        self._open = True
+        self._call("open", role=role, namesrv=namesrv, **options)
+
+    def close(self):
+        if self._open:
+            self._open = False
+            self._call("close")
+
+    def _call(self, operation, **arguments):
+        return self._driver.call(self.name, operation, **arguments)
+
+
+class Producer(Endpoint):
+    """It compresses only if given a `codec`."""
+
+    def send(self, to, messages, mode="sync"):
+        """Send bodies or Messages to a topic or a Queue. A batch has one result, oneway none."""
+        target = (
+            {"topic": to.topic, "queue": to._asdict()} if isinstance(to, Queue) else {"topic": to}
+        )
+        given = [each if isinstance(each, Message) else Message(each) for each in messages]
+        encoded = [asdict(each) | {"body": b64encode(each.body).decode()} for each in given]
+        results = self._call("send", mode=mode, messages=encoded, **target)
+        sent = [Sent(**result | {"queue": Queue(**result["queue"])}) for result in results]
+        assert all(each.status == "SEND_OK" for each in sent), sent
+        return sent
+
+
+class Subscriber(Endpoint):
+    """A push or lite pull consumer, which receives in the background."""
+
+    def __init__(self, *arguments, **options):
+        super().__init__(*arguments, **options)
+        self._received = []
+
+    def received(self):
+        """Everything so far, duplicates included, in the order of the queues."""
+        if self._open:
+            self._received += map(Received.of, self._call("take"))
+        return sorted(self._received, key=lambda message: (message.queue, message.offset))
+
+    def wait_for(self, wanted):
+        """Wait until all these bodies have come, and return everything so far."""
+        try:
+            eventually("messages", lambda: set(wanted) <= set(bodies(self.received())))
+        except TimeoutError as error:
+            missing = sorted(set(wanted) - set(bodies(self._received)))
+            error.add_note(f"{len(missing)} never came, such as {missing[0][:60]}")
+            raise
+        return self.received()
+
+    def assigned(self):
+        return {Queue(**queue) for queue in self._call("assigned")}
+
+    def wait_assigned(self, count):
+        eventually(f"a share of {count} queues", lambda: len(self.assigned()) == count)
+
+    def rebalance_notices(self):
+        return self._call("notices")
+
+    def seek(self, queue, offset):
+        self._call("seek", queue=queue._asdict(), offset=offset)
+
+
+class Puller(Endpoint):
+    def pull(self, queue, offset, count=32):
+        result = self._call("pull", queue=queue._asdict(), offset=offset, count=count)
+        return Pulled(**result | {"messages": [Received.of(each) for each in result["messages"]]})
+
+
+class Admin(Endpoint):
+    def create_topic(self, broker, topic, read=4, write=4, perm=6):
+        shape = {"read": read, "write": write, "perm": perm}
+        self._call("create_topic", broker=broker.address, topic=topic, **shape)
+
+    def delete_topic(self, broker, topic):
+        cluster = broker.settings["brokerClusterName"]
+        self._call("delete_topic", broker=broker.address, topic=topic, cluster=cluster)
+
+    def topics(self):
+        return set(self._call("topics"))
+
+    def groups(self, broker):
+        """Go only."""
+        return self._call("groups", broker=broker.address)
+
+    def invoke(self, method, *arguments):
+        """Java only: call a method of DefaultMQAdminExt."""
+        return parse_json(self._call("invoke", method=method, arguments=arguments).encode())
+
+
+def by_queue_id(table):
+    """Rekey an admin's table of message queues."""
+    return {json.loads(key)["queueId"]: value for key, value in table.items()}

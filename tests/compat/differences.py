@@ -1,0 +1,94 @@
+"""Every behaviour in which the servers differ. Scenarios ask here, never for the server's kind."""
+
+from dataclasses import dataclass
+
+from support.codes import Request, Response
+
+
+@dataclass(frozen=True)
+class Behaviour:
+    # Requests of the 5.x clients that are answered with REQUEST_CODE_NOT_SUPPORTED.
+    lacks: frozenset[Request]
+    # The answer to a bad topic name or queue id.
+    invalid_parameter: Response
+    # The answer to a send that ignores the route, to a topic without the write bit.
+    send_to_unwritable_topic: Response
+    # The answer to a pull by a tag, of messages whose other tag has the same hash.
+    pull_of_equal_hash: Response
+    # The Go client hashes a tag outside ASCII wrongly; a broker that trusts it hides the messages.
+    go_push_matches_any_tag: bool
+    # With accessMessageInMemoryMaxRatio=0 no queue counts as young, so a new group starts where it
+    # asks to. Otherwise it replays every queue that still has its first message.
+    ages_queues_by_ratio: bool
+    # A time between two messages means the nearer one, rather than the later one.
+    time_means_nearest: bool
+    # A deleted topic takes its consumer offsets along.
+    delete_drops_offsets: bool
+    # The response to a binary header has a binary header.
+    mirrors_header_type: bool
+    # A broker that is given no name server runs its own.
+    embeds_name_server: bool
+    # A name server that starts late has the routes without waiting for registerNameServerPeriod.
+    registers_on_reconnect: bool
+    # A name server expires a silent broker after the timeout that it registered with.
+    honours_heartbeat_timeout: bool
+
+    def offset_at(self, time_ms, records):
+        """The queue offset for a time that lies between two of the records."""
+        before = [record for record in records if record.store_ms < time_ms][-1]
+        after = records[records.index(before) + 1]
+        if self.time_means_nearest and time_ms - before.store_ms <= after.store_ms - time_ms:
+            return before.queue_offset
+        return after.queue_offset
+
+
+BEHAVIOURS = {
+    "ramjet": Behaviour(
+        lacks=frozenset(),
+        invalid_parameter=Response.INVALID_PARAMETER,
+        send_to_unwritable_topic=Response.NO_PERMISSION,
+        pull_of_equal_hash=Response.PULL_RETRY_IMMEDIATELY,
+        go_push_matches_any_tag=True,
+        ages_queues_by_ratio=True,
+        time_means_nearest=False,
+        delete_drops_offsets=True,
+        mirrors_header_type=True,
+        embeds_name_server=True,
+        registers_on_reconnect=True,
+        honours_heartbeat_timeout=True,
+    ),
+    "apache4": Behaviour(
+        lacks=frozenset(
+            {
+                Request.GET_TOPIC_CONFIG,
+                Request.GET_SUBSCRIPTIONGROUP_CONFIG,
+                Request.LITE_PULL_MESSAGE,
+            }
+        ),
+        invalid_parameter=Response.SYSTEM_ERROR,
+        send_to_unwritable_topic=Response.SUCCESS,
+        pull_of_equal_hash=Response.SUCCESS,
+        go_push_matches_any_tag=False,
+        ages_queues_by_ratio=True,
+        time_means_nearest=True,
+        delete_drops_offsets=False,
+        mirrors_header_type=True,
+        embeds_name_server=False,
+        registers_on_reconnect=False,
+        honours_heartbeat_timeout=False,
+    ),
+    "apache5": Behaviour(
+        lacks=frozenset(),
+        invalid_parameter=Response.INVALID_PARAMETER,
+        send_to_unwritable_topic=Response.SUCCESS,
+        pull_of_equal_hash=Response.SUCCESS,
+        go_push_matches_any_tag=False,
+        ages_queues_by_ratio=False,
+        time_means_nearest=False,
+        delete_drops_offsets=True,
+        mirrors_header_type=False,
+        embeds_name_server=False,
+        registers_on_reconnect=False,
+        honours_heartbeat_timeout=True,
+    ),
+}

@@ -1,0 +1,84 @@
+import com.alibaba.fastjson.JSONObject;
+import java.util.Objects;
+import java.util.concurrent.atomic.AtomicInteger;
+import org.apache.rocketmq.client.ClientConfig;
+import org.apache.rocketmq.common.message.MessageClientExt;
+import org.apache.rocketmq.common.message.MessageExt;
+import org.apache.rocketmq.common.message.MessageQueue;
+import org.apache.rocketmq.remoting.RPCHook;
+import org.apache.rocketmq.remoting.protocol.RemotingCommand;
+import org.apache.rocketmq.remoting.protocol.SerializeType;
+
+/** A producer, consumer or admin with connections of its own. */
+abstract class Endpoint {
+    static final int TIMEOUT_MS = 60_000;
+    private static final int TIMER_MS = 500;
+    private static final int NOTIFY_CONSUMER_IDS_CHANGED = 40;
+
+    final JSONObject options;
+    final AtomicInteger rebalanceNotices = new AtomicInteger();
+
+    /** Sees requests in both directions. The client's own header setting is global to the JVM. */
+    final RPCHook hook = new RPCHook() {
+        @Override
+        public void doBeforeRequest(String address, RemotingCommand request) {
+            if (request.getCode() == NOTIFY_CONSUMER_IDS_CHANGED) {
+                rebalanceNotices.incrementAndGet();
+            } else if (options.getBooleanValue("binary")) {
+                request.setSerializeTypeCurrentRPC(SerializeType.ROCKETMQ);
+            }
+        }
+
+        @Override
+        public void doAfterResponse(String address, RemotingCommand request, RemotingCommand reply) {}
+    };
+
+    Endpoint(JSONObject options) {
+        this.options = options;
+    }
+
+    abstract Object perform(String operation, JSONObject request) throws Exception;
+
+    abstract void close() throws InterruptedException;
+
+    /** Shortens the client's 30 s timers, and lengthens its timeouts for a busy machine. */
+    final void configure(ClientConfig client) {
+        // Without an address the client would look for its name servers on the internet.
+        client.setNamesrvAddr(Objects.requireNonNull(options.getString("namesrv")));
+        client.setClientIP("127.0.0.1");
+        client.setInstanceName(options.getString("name"));
+        client.setVipChannelEnabled(options.getBooleanValue("vip"));
+        client.setPollNameServerInterval(TIMER_MS);
+        client.setHeartbeatBrokerInterval(2 * TIMER_MS);
+        client.setPersistConsumerOffsetInterval(TIMER_MS);
+        client.setMqClientApiTimeout(TIMEOUT_MS);
+    }
+
+    static IllegalArgumentException unknown(String operation) {
+        return new IllegalArgumentException("unknown operation " + operation);
+    }
+
+    static MessageQueue queue(JSONObject queue) {
+        return new MessageQueue(
+            queue.getString("topic"), queue.getString("broker"), queue.getIntValue("id"));
+    }
+
+    static JSONObject toJson(MessageQueue queue) {
+        return new JSONObject()
+            .fluentPut("topic", queue.getTopic())
+            .fluentPut("broker", queue.getBrokerName())
+            .fluentPut("id", queue.getQueueId());
+    }
+
+    static JSONObject toJson(MessageExt message) {
+        var queue = new MessageQueue(message.getTopic(), message.getBrokerName(), message.getQueueId());
+        return new JSONObject()
+            .fluentPut("queue", toJson(queue))
+            .fluentPut("offset", message.getQueueOffset())
+            .fluentPut("id", message.getMsgId())
+            .fluentPut("offset_id", ((MessageClientExt) message).getOffsetMsgId())
+            .fluentPut("body", message.getBody())
+            .fluentPut("flag", message.getFlag())
+            .fluentPut("properties", new JSONObject().fluentPutAll(message.getProperties()));
+    }
+}

@@ -1,0 +1,151 @@
+import com.alibaba.fastjson.JSONObject;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Queue;
+import java.util.concurrent.ConcurrentLinkedQueue;
+import org.apache.rocketmq.client.consumer.DefaultLitePullConsumer;
+import org.apache.rocketmq.client.consumer.DefaultMQPushConsumer;
+import org.apache.rocketmq.client.consumer.listener.ConsumeConcurrentlyStatus;
+import org.apache.rocketmq.client.consumer.listener.ConsumeOrderlyStatus;
+import org.apache.rocketmq.client.consumer.listener.MessageListenerConcurrently;
+import org.apache.rocketmq.client.consumer.listener.MessageListenerOrderly;
+import org.apache.rocketmq.client.consumer.rebalance.AllocateMessageQueueAveragely;
+import org.apache.rocketmq.client.exception.MQClientException;
+import org.apache.rocketmq.common.consumer.ConsumeFromWhere;
+import org.apache.rocketmq.common.message.MessageExt;
+import org.apache.rocketmq.common.message.MessageQueue;
+
+/** A consumer that runs by itself, and keeps what it receives until it is asked. */
+abstract class Subscriber extends Endpoint {
+    private final Queue<JSONObject> received = new ConcurrentLinkedQueue<>();
+    private volatile List<MessageQueue> assigned = List.of();
+
+    /** The default strategy, which also notes this member's share of the subscribed topic. */
+    final AllocateMessageQueueAveragely strategy = new AllocateMessageQueueAveragely() {
+        @Override
+        public List<MessageQueue> allocate(
+            String group, String self, List<MessageQueue> queues, List<String> members) {
+            List<MessageQueue> share = super.allocate(group, self, queues, members);
+            if (queues.get(0).getTopic().equals(options.getString("topic"))) {
+                assigned = List.copyOf(share);
+            }
+            return share;
+        }
+    };
+
+    Subscriber(JSONObject options) {
+        super(options);
+    }
+
+    @Override
+    Object perform(String operation, JSONObject request) throws MQClientException {
+        return switch (operation) {
+            case "take" -> take();
+            case "assigned" -> assigned.stream().map(Endpoint::toJson).toList();
+            case "notices" -> rebalanceNotices.get();
+            default -> throw unknown(operation);
+        };
+    }
+
+    final void keep(List<MessageExt> messages) {
+        messages.forEach(message -> received.add(toJson(message)));
+    }
+
+    final ConsumeFromWhere start() {
+        return ConsumeFromWhere.valueOf(options.getString("start"));
+    }
+
+    /** The wanted constant of MessageModel, given any other. */
+    final <Model extends Enum<Model>> Model model(Model any) {
+        return Enum.valueOf(any.getDeclaringClass(), options.getString("model"));
+    }
+
+    private List<JSONObject> take() {
+        List<JSONObject> taken = new ArrayList<>();
+        for (JSONObject message; (message = received.poll()) != null; ) {
+            taken.add(message);
+        }
+        return taken;
+    }
+
+    static final class Push extends Subscriber {
+        private final DefaultMQPushConsumer consumer;
+
+        Push(JSONObject options) throws MQClientException {
+            super(options);
+            consumer = new DefaultMQPushConsumer(options.getString("group"), hook, strategy);
+            configure(consumer);
+            consumer.setMessageModel(model(consumer.getMessageModel()));
+            consumer.setConsumeFromWhere(start());
+            consumer.setConsumeTimestamp(options.getString("timestamp"));
+            consumer.setConsumeThreadMin(2);
+            consumer.setAwaitTerminationMillisWhenShutdown(TIMEOUT_MS);
+            consumer.subscribe(options.getString("topic"), options.getString("tags"));
+            if (options.getBooleanValue("orderly")) {
+                consumer.registerMessageListener((MessageListenerOrderly) (messages, context) -> {
+                    keep(messages);
+                    return ConsumeOrderlyStatus.SUCCESS;
+                });
+            } else {
+                consumer.registerMessageListener((MessageListenerConcurrently) (messages, context) -> {
+                    keep(messages);
+                    return ConsumeConcurrentlyStatus.CONSUME_SUCCESS;
+                });
+            }
+            consumer.start();
+        }
+
+        @Override
+        void close() {
+            consumer.shutdown();
+        }
+    }
+
+    static final class Lite extends Subscriber {
+        private static final int POLL_MS = 100;
+
+        private final DefaultLitePullConsumer consumer;
+        private final Thread poller = new Thread(this::poll);
+        private volatile boolean closing;
+
+        Lite(JSONObject options) throws MQClientException {
+            super(options);
+            consumer = new DefaultLitePullConsumer(options.getString("group"), hook);
+            configure(consumer);
+            consumer.setAllocateMessageQueueStrategy(strategy);
+            consumer.setMessageModel(model(consumer.getMessageModel()));
+            consumer.setConsumeFromWhere(start());
+            consumer.setConsumeTimestamp(options.getString("timestamp"));
+            consumer.setAutoCommitIntervalMillis(1000);
+            if (options.get("assign") == null) {
+                consumer.subscribe(options.getString("topic"), options.getString("tags"));
+            } else {
+                consumer.assign(List.of(queue(options.getJSONObject("assign"))));
+            }
+            consumer.start();
+            poller.start();
+        }
+
+        @Override
+        Object perform(String operation, JSONObject request) throws MQClientException {
+            if (!operation.equals("seek")) {
+                return super.perform(operation, request);
+            }
+            consumer.seek(queue(request.getJSONObject("queue")), request.getLongValue("offset"));
+            return null;
+        }
+
+        @Override
+        void close() throws InterruptedException {
+            closing = true;
+            poller.join();
+            consumer.shutdown();
+        }
+
+        private void poll() {
+            while (!closing) {
+                keep(consumer.poll(POLL_MS));
+            }
+        }
+    }
+}
