@@ -124,10 +124,10 @@ def _checks_table(all_checks: Sequence[Check]) -> str:
 
 def _method(plan: Plan) -> list[str]:
     writes = (
-        "The requests that are due are written together. That saturates any server, but no "
-        "official client does it."
+        "The requests that are due are written together. That keeps a fast server far busier, but "
+        "the Java client does not do it."
         if plan.coalesce
-        else "Each request has a write call of its own, as in the official clients, so a server "
+        else "Each request has a write call of its own, as in the Java client, so a server "
         "gets only the batches that build up while it works. Where it is less busy than the "
         "generator, the rate is the generator's, and its CPU per send is that of a part load."
     )
