@@ -11,6 +11,7 @@ enum {
     TOPIC_MAX_BYTES = 512, /* Apache's longest joins a group's name and a topic's. */
     INFLATED_MAX_BYTES = 32 << 20,
     INFLATE_STEP_BYTES = 256 << 10,
+    ZLIB_FIRST_BYTE = 0x78,
     VERSION_MAX_BYTES = 1024,
     DEFAULT_TIMEOUT_MS = 120000,
 };
@@ -204,9 +205,11 @@ rj_status rj_registration_decode(const struct rj_command *command,
     RJ_TRY(read_header(command, &out->registration, err));
     if (command->body.size == 0)
         return RJ_OK;
-    rj_status rc = rj_value_is_true(rj_command_field(command, "compressed"))
-                       ? read_deflated(command->body, out, err)
-                       : read_json(command->body, out, err);
+    /* A 5.x broker says compressed=false even of a body that it has compressed. */
+    bool deflated = command->body.data[0] == ZLIB_FIRST_BYTE ||
+                    rj_value_is_true(rj_command_field(command, "compressed"));
+    rj_status rc =
+        deflated ? read_deflated(command->body, out, err) : read_json(command->body, out, err);
     if (rc != RJ_OK)
         return rj_error_wrap(err, rc, "the body");
     out->registration.topics = RJ_BUF_ITEMS(&out->topics, struct rj_listed_topic);

@@ -265,7 +265,9 @@ static void save_kv_write(rj_task *task)
 
 static rj_str keep(char **at, rj_str text)
 {
-    rj_str kept = {text.data ? *at : NULL, text.size};
+    if (!text.data)
+        return text;
+    rj_str kept = {*at, text.size};
     *at = rj_put_str(*at, text);
     return kept;
 }

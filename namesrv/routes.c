@@ -171,7 +171,7 @@ static void remove_broker(rj_routes *routes, struct broker *broker, const struct
     if (why)
         report(routes, broker, why);
     rj_list_remove(&broker->group_link);
-    RJ_ASSERT(routes->brokers);
+    RJ_ASSERT(routes->brokers && (routes->brokers == broker) == !broker->hh.prev);
     HASH_DEL(routes->brokers, broker);
     free(broker);
     if (group != spared)

@@ -126,7 +126,7 @@ static rj_status start(rj_registrar *registrar, rj_error *err)
 {
     RJ_TRY(rj_loop_new(registrar->conf.logger, &registrar->loop, err));
     rj_str rest = rj_str_of(registrar->conf.name_servers), address;
-    rj_str seen[NAME_SERVERS_MAX];
+    rj_str seen[NAME_SERVERS_MAX] = {0};
     while (rj_str_split(&rest, RJ_STR(";"), &address)) {
         address = rj_str_trim(address);
         bool wanted = address.size > 0;

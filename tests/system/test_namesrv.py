@@ -139,9 +139,10 @@ def test_a_slave_learns_its_master(peer):
     }
 
 
-def test_a_compressed_registration(peer):
+@pytest.mark.parametrize("declared", [True, False])
+def test_a_compressed_registration(peer, declared):
     lines = [b"old 1 2 4 SINGLE_TAG", b'new 8 8 6 SINGLE_TAG {"a b":"c d"}']
-    peer.call(register(deflated(lines), compressed=True)).ok()
+    peer.call(register(deflated(lines), compressed=declared)).ok()
     assert (queues(peer, "old"), queues(peer, "new")) == ({"a": (1, 2, 4)}, {"a": (8, 8, 6)})
 
 
