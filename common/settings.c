@@ -110,22 +110,20 @@ static rj_status read_arguments(rj_settings *settings, int argc, char **argv,
 
 rj_status rj_settings_read_file(const char *path, rj_buf *out, rj_error *err)
 {
-    char *at = rj_buf_reserve(out, RJ_SETTINGS_MAX_BYTES + 1);
-    if (!at)
-        return rj_error_nomem(err);
     FILE *file = fopen(path, "re");
     if (!file)
         return rj_error_errno(err, errno, "cannot open the settings file %s", path);
-    size_t size = fread(at, 1, RJ_SETTINGS_MAX_BYTES + 1, file);
+    char block[4096];
+    while (!feof(file) && !ferror(file) && !out->failed && out->size <= RJ_SETTINGS_MAX_BYTES)
+        rj_buf_add(out, block, fread(block, 1, sizeof block, file));
     int errnum = ferror(file) ? errno : 0;
     fclose(file);
     if (errnum != 0)
         return rj_error_errno(err, errnum, "cannot read the settings file %s", path);
-    if (size > RJ_SETTINGS_MAX_BYTES)
+    if (out->size > RJ_SETTINGS_MAX_BYTES)
         return rj_error_set(err, RJ_ETOOBIG, "%s has more than the %d bytes that settings may have",
                             path, RJ_SETTINGS_MAX_BYTES);
-    out->size += size;
-    return RJ_OK;
+    return out->failed ? rj_error_nomem(err) : RJ_OK;
 }
 
 static rj_status parse_file(const char *path, struct rj_properties *out, rj_error *err)

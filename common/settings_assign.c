@@ -46,20 +46,26 @@ static void warn(struct assigner *a, int origin, const char *format, ...)
     rj_log(&a->settings->logger, RJ_LOG_WARN, "%s", warning.text);
 }
 
-/* Levenshtein's, blind to letter case. */
-static size_t distance(rj_str typed, const char *key)
+/* Levenshtein's, blind to letter case; `bound` if it is that or more. */
+static size_t distance(rj_str typed, const char *key, size_t bound)
 {
-    size_t row[KEY_MAX_BYTES + 1];
-    for (size_t j = 0; j <= KEY_MAX_BYTES; j++)
+    size_t row[KEY_MAX_BYTES + 1], key_size = strlen(key);
+    if (typed.size > KEY_MAX_BYTES || key_size >= typed.size + bound ||
+        typed.size >= key_size + bound)
+        return bound;
+    for (size_t j = 0; j <= typed.size; j++)
         row[j] = j;
     for (; *key; key++) {
-        size_t diagonal = row[0]++;
+        size_t diagonal = row[0]++, least = row[0];
         for (size_t j = 1; j <= typed.size; j++) {
             size_t changed = diagonal + (tolower((unsigned char)*key) !=
                                          tolower((unsigned char)typed.data[j - 1]));
             diagonal = row[j];
             row[j] = RJ_MIN(changed, RJ_MIN(row[j], row[j - 1]) + 1);
+            least = RJ_MIN(least, row[j]);
         }
+        if (least >= bound)
+            return bound;
     }
     return row[typed.size];
 }
@@ -68,13 +74,13 @@ static const char *nearest_key(const struct assigner *a, rj_str typed)
 {
     const char *nearest = NULL;
     size_t own = a->settings->count, bound = 2 + typed.size / 5;
-    for (size_t i = 0; typed.size <= KEY_MAX_BYTES; i++) {
+    for (size_t i = 0;; i++) {
         const char *key = i < own               ? a->settings->items[i].option->key
                           : a->spec->judged_key ? a->spec->judged_key(i - own)
                                                 : NULL;
         if (!key)
             break;
-        size_t edits = distance(typed, key);
+        size_t edits = distance(typed, key, bound);
         if (edits < bound) {
             bound = edits;
             nearest = key;
@@ -141,6 +147,19 @@ static rj_status take_foreign(struct assigner *a, const struct rj_assignment *gi
     return RJ_OK;
 }
 
+/* A web page or an input method leaves these where a blank is meant. Returns one at an end, or 0.
+ */
+static uint32_t find_lookalike_blank(rj_str value)
+{
+    for (size_t at = 0; at < value.size;) {
+        bool is_first = at == 0;
+        uint32_t c = rj_str_next_char(value, &at);
+        if ((is_first || at == value.size) && (c == 0xA0 || c == 0x200B || c == 0x3000))
+            return c;
+    }
+    return 0;
+}
+
 static rj_status take(struct assigner *a, struct rj_setting *setting,
                       const struct rj_assignment *given, rj_error *err)
 {
@@ -150,6 +169,11 @@ static rj_status take(struct assigner *a, struct rj_setting *setting,
     bool commented = in_file && holds_comment(value, is_text);
     if (commented && !is_text)
         return refuse_comment(given->key, value, err);
+    uint32_t blank = find_lookalike_blank(value);
+    if (blank != 0)
+        return rj_error_set(err, RJ_EINVAL,
+                            "%s has the invisible character U+%04X beside its value; remove it",
+                            key, blank);
     RJ_TRY(rj_option_set(setting->option, setting->conf, value, err));
     setting->origin = given->origin;
     /* Texts stand as written: under Apache they did, and a store may be in just that directory. */

@@ -37,7 +37,7 @@ struct rj_setting *rj_settings_find(rj_settings *settings, rj_str key);
 rj_status rj_settings_assign(rj_settings *settings, const struct rj_settings_spec *spec,
                              const struct rj_assignment *all, size_t count, rj_error *err);
 
-/* Adds the whole of a file, which may be a pipe. */
+/* Fills the empty `out` with the whole of a file, which may be a pipe. */
 rj_status rj_settings_read_file(const char *path, rj_buf *out, rj_error *err);
 
 #endif
