@@ -6,6 +6,7 @@ from base64 import b64decode, b64encode
 from dataclasses import asdict, dataclass, field
 from typing import NamedTuple
 
+from compat.drivers import ClientError
 from support.waiting import wait_until
 from support.wire import parse_json
 
@@ -15,6 +16,18 @@ DEADLINE_S = 150
 
 def eventually(what, probe):
     return wait_until(what, probe, DEADLINE_S)
+
+
+def persistently(action, *arguments, **options):
+    """Repeat a client's call until it works, as an application does while a server is away."""
+
+    def attempt():
+        try:
+            return [action(*arguments, **options)]
+        except ClientError:
+            return None
+
+    return eventually(f"{action.__name__} to work", attempt)[0]
 
 
 def unique(prefix):

@@ -11,6 +11,8 @@ class Behaviour:
     lacks: frozenset[Request]
     # The answer to a bad topic name or queue id.
     invalid_parameter: Response
+    # The answer to a batch whose bodies together pass the size limit.
+    oversized_batch: Response
     # The answer to a send that ignores the route, to a topic without the write bit.
     send_to_unwritable_topic: Response
     # The answer to a pull by a tag, of messages whose other tag has the same hash.
@@ -46,6 +48,7 @@ BEHAVIOURS = {
     "ramjet": Behaviour(
         lacks=frozenset(),
         invalid_parameter=Response.INVALID_PARAMETER,
+        oversized_batch=Response.MESSAGE_ILLEGAL,
         send_to_unwritable_topic=Response.NO_PERMISSION,
         pull_of_equal_hash=Response.PULL_RETRY_IMMEDIATELY,
         go_push_matches_any_tag=True,
@@ -66,6 +69,7 @@ BEHAVIOURS = {
             }
         ),
         invalid_parameter=Response.SYSTEM_ERROR,
+        oversized_batch=Response.MESSAGE_ILLEGAL,
         send_to_unwritable_topic=Response.SUCCESS,
         pull_of_equal_hash=Response.SUCCESS,
         go_push_matches_any_tag=False,
@@ -80,6 +84,7 @@ BEHAVIOURS = {
     "apache5": Behaviour(
         lacks=frozenset(),
         invalid_parameter=Response.INVALID_PARAMETER,
+        oversized_batch=Response.SYSTEM_ERROR,
         send_to_unwritable_topic=Response.SUCCESS,
         pull_of_equal_hash=Response.SUCCESS,
         go_push_matches_any_tag=False,

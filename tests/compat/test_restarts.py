@@ -2,22 +2,12 @@
 
 import pytest
 
-from compat.clients import Queue, bodies, eventually, numbered
-from compat.drivers import CLIENTS, ClientError
+from compat.clients import Queue, bodies, numbered, persistently
+from compat.drivers import CLIENTS
 from support.codes import Response
 from support.wire import pull_request
 
 pytestmark = [pytest.mark.lengthy, pytest.mark.starts_servers]
-
-
-def send_once_reconnected(producer, to, body):
-    def attempt():
-        try:
-            return producer.send(to, [body])
-        except ClientError:
-            return None
-
-    return eventually("the producer to reconnect", attempt)[0]
 
 
 def test_running_consumers_are_never_sent_back(scene):
@@ -79,7 +69,7 @@ def test_messages_and_topics_survive_a_kill(scene, flush):
     assert scene.connect().call(pull_request(closed)).code == Response.NO_PERMISSION
     assert bodies(scene.stored(topic, len(given))) == given
     for client, producer in producers.items():
-        assert send_once_reconnected(producer, Queue(topic), client.encode()).offset == len(given)
+        assert persistently(producer.send, Queue(topic), [client.encode()])[0].offset == len(given)
         given.append(client.encode())
     for client in CLIENTS:
         assert bodies(scene.subscriber(client, topic).wait_for(given)) == given

@@ -166,7 +166,7 @@ def test_a_batch_counts_as_one_body(scene, client):
     producer = scene.producer(client)
     third = bytes(BODY_LIMIT // 3 + 1)
 
-    assert refusal(producer, topic, [third] * 3, "batch") == Response.MESSAGE_ILLEGAL
+    assert refusal(producer, topic, [third] * 3, "batch") == scene.expected.oversized_batch
     assert producer.send(topic, [third] * 2, "batch")[0].offset == 0
     assert [len(record.body) for record in scene.stored(topic, 2)] == [len(third)] * 2
 

@@ -264,13 +264,11 @@ class Broker(Server):
             wait_until(f"{self.name} to register with {namesrv.address}", listed)
 
 
-# By default Apache sheds a request that has queued for a moment, registers every 30 s, and (5.x)
-# spends a tenth of a core on an idle timer wheel.
+# By default Apache sheds a request that has queued for a moment, and registers every 30 s.
 _APACHE_ON_A_BUSY_MACHINE: Mapping[str, object] = {
     "brokerFastFailureEnable": False,
     "osPageCacheBusyTimeOutMills": 10_000,
     "registerNameServerPeriod": 10_000,
-    "timerWheelEnable": False,
 }
 
 
