@@ -5,6 +5,7 @@
 enum {
     OPEN_SEGMENTS_MAX = 32,
     EXTENTS_PER_GATHER = 64,
+    REWRITE_STEP_BYTES = 256 << 10,
     ZERO_STEP_BYTES = 1 << 20,
     ZERO_AHEAD_BYTES = 2 << 20,
 };
@@ -329,12 +330,29 @@ rj_status rj_commitlog_sync(struct rj_commitlog *log, int64_t written, rj_error 
     }
 }
 
+static rj_status rewrite(rj_file *file, int64_t from, int64_t to, rj_error *err)
+{
+    char *bytes = malloc((size_t)RJ_MIN(to - from, REWRITE_STEP_BYTES));
+    rj_status rc = bytes ? RJ_OK : rj_error_nomem(err);
+    for (int64_t at = from; at < to && rc == RJ_OK; at += REWRITE_STEP_BYTES) {
+        size_t size = (size_t)RJ_MIN(to - at, REWRITE_STEP_BYTES);
+        rc = rj_file_read(file, bytes, size, at, err);
+        if (rc == RJ_OK)
+            rc = rj_file_write(file, bytes, size, at, err);
+    }
+    free(bytes);
+    return rc;
+}
+
 rj_status rj_commitlog_sync_range(struct rj_commitlog *log, int64_t from, int64_t to, rj_error *err)
 {
     for (int64_t at = from; at < to; at = rj_segment_end(log, at)) {
         rj_cached_file *segment;
         RJ_TRY(open_segment(log, at, true, &segment, err));
-        rj_status rc = rj_file_sync(segment->file, err);
+        int64_t start = start_of(segment), end = RJ_MIN(to, rj_segment_end(log, at));
+        rj_status rc = rewrite(segment->file, at - start, end - start, err);
+        if (rc == RJ_OK)
+            rc = rj_file_sync(segment->file, err);
         rj_file_cache_release(&log->segments, segment);
         RJ_TRY(rc);
     }

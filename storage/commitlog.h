@@ -78,7 +78,8 @@ rj_status rj_commitlog_write(struct rj_commitlog *log, int64_t log_offset, rj_st
 /* Syncs all that was written below `written`. One thread at a time. */
 rj_status rj_commitlog_sync(struct rj_commitlog *log, int64_t written, rj_error *err);
 
-/* Syncs the segments that hold a range, which an earlier process may have written. */
+/* Syncs a range that an earlier process may have written. It is written again first: after a failed
+ * sync the kernel keeps showing pages that the disk lacks, and counts them as clean. */
 rj_status rj_commitlog_sync_range(struct rj_commitlog *log, int64_t from, int64_t to,
                                   rj_error *err);
 
