@@ -317,6 +317,8 @@ static rj_status check_cut(rj_store *store, int64_t log_offset, rj_error *err)
     rj_status rc = rj_scan_next(&scan, store->written, &record, err);
     bool boundary = rc == RJ_OK || scan.log_offset > log_offset || log_offset == store->written;
     rj_scan_free(&scan);
+    if (!boundary && (rc == RJ_EIO || rc == RJ_ENOMEM))
+        return rc;
     return boundary ? RJ_OK
                     : rj_error_set(err, RJ_EINVAL, "no record begins at %" PRId64, log_offset);
 }

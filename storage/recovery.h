@@ -13,8 +13,8 @@
 rj_status rj_recover(rj_store *store, rj_error *err);
 
 /* Durably drops the log from `log_offset` on, where a record must begin, for a replica that has
- * diverged. Queues and consumer offsets go back with it. RJ_EINVAL changes nothing; after any
- * other failure the store takes no writes until it is reopened. */
+ * diverged. Queues and consumer offsets go back with it. A failure to find that record changes
+ * nothing; after any other the store takes no writes until it is reopened. */
 rj_status rj_store_truncate(rj_store *store, int64_t log_offset, rj_error *err);
 
 #endif
