@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "storage/engine.h"
+#include "storage/flush.h"
 #include "storage/meta.h"
 #include "storage/watch.h"
 
@@ -255,6 +256,17 @@ static rj_status bury_doomed(rj_store *store, rj_error *err)
     return rc;
 }
 
+/* A new topic owns every record of its name from the log's end on, so none may lie there already.
+ * A write that could not be undone leaves some, and so does a truncation that failed. */
+static rj_status clear_log_end(rj_store *store, rj_error *err)
+{
+    RJ_TRY(rj_store_health(store, err));
+    pthread_mutex_lock(&store->append_lock);
+    rj_status rc = rj_commitlog_erase_litter(&store->log, err);
+    pthread_mutex_unlock(&store->append_lock);
+    return rc;
+}
+
 struct change {
     struct rj_topic *topic;
     char *attributes;
@@ -265,8 +277,10 @@ static rj_status stage_changes(rj_store *store, const struct rj_topic_conf *conf
 {
     for (size_t i = 0; i < count; i++) {
         RJ_TRY(check_conf(&confs[i], err));
-        rj_state_lock(store);
         struct rj_topic *topic = rj_topic_find(store, confs[i].name);
+        if (!topic)
+            RJ_TRY(clear_log_end(store, err));
+        rj_state_lock(store);
         if (!topic)
             topic = add_hidden_topic(store, confs[i].name, store->next_topic_id++, store->written);
         rj_state_unlock(store);

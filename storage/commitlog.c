@@ -277,8 +277,10 @@ static rj_status activate(struct rj_commitlog *log, int64_t log_offset, rj_error
 
 /* The erasure is synced: were a power cut to undo it, records that were reported as failed could
  * come back behind the ones that took their place. */
-static rj_status erase_litter(struct rj_commitlog *log, rj_error *err)
+rj_status rj_commitlog_erase_litter(struct rj_commitlog *log, rj_error *err)
 {
+    if (log->litter.size == 0)
+        return RJ_OK;
     /* A descriptor of its own, so that this sync cannot swallow an error that the next sync of
      * the log has to report. */
     rj_file *file;
@@ -295,8 +297,7 @@ static rj_status erase_litter(struct rj_commitlog *log, rj_error *err)
 rj_status rj_commitlog_write(struct rj_commitlog *log, int64_t log_offset, rj_str bytes,
                              rj_error *err)
 {
-    if (log->litter.size > 0)
-        RJ_TRY(erase_litter(log, err));
+    RJ_TRY(rj_commitlog_erase_litter(log, err));
     if (!is_active(log, log_offset))
         RJ_TRY(activate(log, log_offset, err));
     int64_t at = log_offset - start_of(log->active);
@@ -305,7 +306,7 @@ rj_status rj_commitlog_write(struct rj_commitlog *log, int64_t log_offset, rj_st
     rj_status rc = rj_file_write(log->active->file, bytes.data, bytes.size, at, err);
     if (rc != RJ_OK) {
         log->litter = (struct rj_extent){at, bytes.size};
-        (void)erase_litter(log, NULL);
+        (void)rj_commitlog_erase_litter(log, NULL);
     }
     return rc;
 }

@@ -75,6 +75,9 @@ bool rj_commitlog_needs_sync(struct rj_commitlog *log, int64_t log_offset);
 rj_status rj_commitlog_write(struct rj_commitlog *log, int64_t log_offset, rj_str bytes,
                              rj_error *err);
 
+/* The writer's: erases what a failed write has left behind the log's end, if anything. */
+rj_status rj_commitlog_erase_litter(struct rj_commitlog *log, rj_error *err);
+
 /* Syncs all that was written below `written`. One thread at a time. */
 rj_status rj_commitlog_sync(struct rj_commitlog *log, int64_t written, rj_error *err);
 

@@ -284,6 +284,7 @@ static rj_status finish(rj_store *store, rj_error *err)
     RJ_TRY(rj_checkpoint(store, RJ_FILE_ALL_TAILS, err));
     if (offsets_rc != RJ_OK)
         return rj_error_set(err, offsets_rc, "%s", offsets_failure.text);
+    RJ_TRY(rj_commitlog_erase_litter(&store->log, err));
     RJ_TRY(rj_apache_export(store, err));
     rj_path path;
     RJ_TRY(rj_fs_remove(store->fs, inside(store, "abort", &path), err));
