@@ -250,16 +250,21 @@ void rj_checkpoint_step(void *context)
 rj_status rj_checkpoint_reset(rj_store *store, struct rj_checkpoint checkpoint, rj_error *err)
 {
     rj_txn txn = rj_txn_write(store->kv);
+    rj_state_lock(store); /* A watch or an offset can add a queue. */
     RJ_HASH_EACH (struct rj_topic, topic, store->topics) {
         RJ_QUEUES_EACH (queue, topic) {
             const struct rj_consume_queue *entries = &queue->entries;
             RJ_ASSERT(entries->filed == entries->next);
-            put_queue_row(&txn, &(struct step){.queue = queue,
-                                               .origin = entries->origin,
-                                               .floor = entries->floor,
-                                               .filed = entries->filed});
+            struct step step = {.queue = queue,
+                                .origin = entries->origin,
+                                .floor = entries->floor,
+                                .filed = entries->filed};
+            rj_state_unlock(store);
+            put_queue_row(&txn, &step);
+            rj_state_lock(store);
         }
     }
+    rj_state_unlock(store);
     return commit(store, &txn, checkpoint, 0, err);
 }
 

@@ -17,11 +17,16 @@ struct emptied_queue {
     int64_t next; /* As it was. */
 };
 
+struct queue_cut {
+    struct rj_queue *queue;
+    int64_t end; /* As rj_queue_files_cut takes it. */
+};
+
 struct recovery {
     rj_store *store;
     int64_t limit; /* The log is cut here, at the latest. */
     int64_t replay_from;
-    size_t rewound_count;
+    rj_buf cuts;
     rj_buf emptied;
 };
 
@@ -85,8 +90,6 @@ static void drop_tail(struct recovery *recovery, struct rj_queue *queue, int64_t
     rj_state_unlock(store);
 }
 
-/* The files are cut before LMDB hears of it: after a crash in between, they are short of entries,
- * and so are rewound again. */
 static rj_status rewind_if_needed(struct recovery *recovery, struct rj_queue *queue, rj_error *err)
 {
     rj_store *store = recovery->store;
@@ -99,7 +102,6 @@ static rj_status rewind_if_needed(struct recovery *recovery, struct rj_queue *qu
     if (end == entries->filed)
         return RJ_OK;
 
-    recovery->rewound_count++;
     bool emptied = !is_good(recovery, last);
     bool only_cut = emptied && rj_entry_is_set(last);
     if (!only_cut)
@@ -107,14 +109,14 @@ static rj_status rewind_if_needed(struct recovery *recovery, struct rj_queue *qu
     if (emptied && !only_cut)
         rj_buf_add(&recovery->emptied, &(struct emptied_queue){queue, entries->next},
                    sizeof(struct emptied_queue));
-    RJ_TRY(
-        rj_queue_files_cut(&store->queue_files, rj_queue_name_of(queue), emptied ? -1 : end, err));
+    rj_buf_add(&recovery->cuts, &(struct queue_cut){queue, emptied ? -1 : end},
+               sizeof(struct queue_cut));
     drop_tail(recovery, queue, end);
     rj_state_lock(store);
     if (emptied)
         rj_consume_queue_restart(entries, entries->floor);
     rj_state_unlock(store);
-    return recovery->emptied.failed ? rj_error_nomem(err) : RJ_OK;
+    return recovery->emptied.failed || recovery->cuts.failed ? rj_error_nomem(err) : RJ_OK;
 }
 
 /* Holders of the catalog lock may walk the topics, but a watch or an offset can add a queue. */
@@ -134,12 +136,13 @@ static rj_status rewind_queues(struct recovery *recovery, rj_error *err)
         for (int32_t id = 0; (queue = queue_from(store, topic, id)); id = queue->id + 1)
             RJ_TRY(rewind_if_needed(recovery, queue, err));
     }
-    if (recovery->rewound_count == 0 && recovery->limit == NO_LIMIT)
+    const struct queue_cut *cuts = RJ_BUF_ITEMS(&recovery->cuts, struct queue_cut);
+    size_t cut_count = RJ_BUF_COUNT(&recovery->cuts, struct queue_cut);
+    if (cut_count == 0 && recovery->limit == NO_LIMIT)
         return RJ_OK;
     if (recovery->limit == NO_LIMIT)
         rj_log(store->logger, RJ_LOG_WARN,
-               "the files of %zu queues lack entries; rebuilding them from the log",
-               recovery->rewound_count);
+               "the files of %zu queues lack entries; rebuilding them from the log", cut_count);
 
     /* The journal cannot lose one queue's entries alone, so every tail is replayed. */
     RJ_HASH_EACH (struct rj_topic, topic, store->topics) {
@@ -150,7 +153,13 @@ static rj_status rewind_queues(struct recovery *recovery, rj_error *err)
         RJ_MAX(RJ_MIN(recovery->replay_from, recovery->limit), store->log.start);
     struct rj_checkpoint checkpoint = {recovery->replay_from,
                                        RJ_MIN(store->checkpoint.durable, recovery->limit)};
-    return rj_checkpoint_reset(store, checkpoint, err);
+    /* LMDB first, since a cut that is interrupted can leave holes anywhere in what it erases. The
+     * log last, so that an entry which outlives a crash here still has its record. */
+    RJ_TRY(rj_checkpoint_reset(store, checkpoint, err));
+    for (size_t i = 0; i < cut_count; i++)
+        RJ_TRY(rj_queue_files_cut(&store->queue_files, rj_queue_name_of(cuts[i].queue), cuts[i].end,
+                                  err));
+    return RJ_OK;
 }
 
 static void set_positions(rj_store *store, int64_t log_offset)
@@ -275,6 +284,7 @@ static rj_status recover_to(rj_store *store, int64_t limit, rj_error *err)
     struct recovery recovery = {.store = store, .limit = limit};
     rj_status rc = recover(&recovery, err);
     rj_buf_free(&recovery.emptied);
+    rj_buf_free(&recovery.cuts);
     return rc;
 }
 
