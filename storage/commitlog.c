@@ -360,14 +360,17 @@ rj_status rj_commitlog_sync_range(struct rj_commitlog *log, int64_t from, int64_
     return RJ_OK;
 }
 
-/* Newest first, and each durably, so that a crash leaves no hole. */
+/* Newest first, and each durably, so that a crash leaves no hole. The newest may be the leftover
+ * of a segment that could not be made. */
 static rj_status remove_segments_after(struct rj_commitlog *log, int64_t end, rj_error *err)
 {
-    while (log->allocated > rj_segment_end(log, end)) {
+    int64_t first = rj_segment_end(log, end);
+    if (log->allocated <= first)
+        return RJ_OK;
+    for (int64_t start = log->allocated; start >= first; start -= log->segment_bytes) {
         rj_path path;
-        int64_t start = log->allocated - log->segment_bytes;
-        rj_file_cache_forget(&log->segments, (uint64_t)start);
         RJ_TRY(rj_fs_remove(log->fs, rj_segment_path(log, start, &path), err));
+        rj_file_cache_forget(&log->segments, (uint64_t)start);
         log->allocated = start;
         RJ_TRY(rj_fs_sync_directory(log->fs, log->directory, err));
     }
