@@ -61,12 +61,11 @@ rj_cached_file *rj_file_cache_find(rj_file_cache *cache, struct rj_file_key key)
     return cached;
 }
 
-rj_status rj_file_cache_open(rj_file_cache *cache, struct rj_file_key key, const char *path,
-                             enum rj_open_mode mode, rj_cached_file **out, rj_error *err)
+/* Leaves `*out` NULL if files were forgotten meanwhile: the one just opened may be among them. */
+static rj_status try_open(rj_file_cache *cache, struct rj_file_key key, const char *path,
+                          enum rj_open_mode mode, rj_cached_file **out, rj_error *err)
 {
-    *out = rj_file_cache_find(cache, key);
-    if (*out)
-        return RJ_OK;
+    uint64_t forget_count = cache->forget_count;
     rj_file *file;
     RJ_TRY(rj_file_open(cache->fs, path, mode, &file, err));
     rj_cached_file *fresh = malloc(sizeof *fresh);
@@ -81,7 +80,8 @@ rj_status rj_file_cache_open(rj_file_cache *cache, struct rj_file_key key, const
     rj_list_init(&doomed);
     pthread_mutex_lock(&cache->lock);
     *out = use(cache, &key); /* Another thread may have been quicker. */
-    if (!*out && RJ_HASH_ADD(cache->by_key, key_bytes(&fresh->key), fresh))
+    bool outdated = forget_count != cache->forget_count;
+    if (!*out && !outdated && RJ_HASH_ADD(cache->by_key, key_bytes(&fresh->key), fresh))
         *out = fresh;
     else
         rj_list_append(&doomed, &fresh->idle_link);
@@ -89,7 +89,15 @@ rj_status rj_file_cache_open(rj_file_cache *cache, struct rj_file_key key, const
         evict(cache, RJ_CONTAINER(cache->idle.next, rj_cached_file, idle_link), &doomed);
     pthread_mutex_unlock(&cache->lock);
     close_all(&doomed);
-    return *out ? RJ_OK : rj_error_nomem(err);
+    return *out || outdated ? RJ_OK : rj_error_nomem(err);
+}
+
+rj_status rj_file_cache_open(rj_file_cache *cache, struct rj_file_key key, const char *path,
+                             enum rj_open_mode mode, rj_cached_file **out, rj_error *err)
+{
+    for (*out = rj_file_cache_find(cache, key); !*out;)
+        RJ_TRY(try_open(cache, key, path, mode, out, err));
+    return RJ_OK;
 }
 
 void rj_file_cache_release(rj_file_cache *cache, rj_cached_file *cached)
@@ -112,6 +120,7 @@ void rj_file_cache_forget(rj_file_cache *cache, uint64_t owner)
     rj_list doomed;
     rj_list_init(&doomed);
     pthread_mutex_lock(&cache->lock);
+    cache->forget_count++;
     RJ_HASH_EACH (rj_cached_file, cached, cache->by_key) {
         if (cached->key.owner == owner)
             evict(cache, cached, &doomed);

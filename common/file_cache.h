@@ -31,6 +31,7 @@ typedef struct rj_file_cache {
     rj_list idle; /* Longest unused first. */
     size_t idle_count;
     size_t idle_max;
+    _Atomic uint64_t forget_count;
 } rj_file_cache;
 
 void rj_file_cache_init(rj_file_cache *cache, rj_fs *fs, size_t idle_max);
@@ -43,7 +44,8 @@ rj_status rj_file_cache_open(rj_file_cache *cache, struct rj_file_key key, const
 /* Ends a use that either call above began. Takes NULL. */
 void rj_file_cache_release(rj_file_cache *cache, rj_cached_file *cached);
 
-/* Closes an owner's files, each as soon as it is out of use. For files being removed. */
+/* Closes an owner's files, each as soon as it is out of use. Call it after removing them, or a
+ * reader could open one again in between. */
 void rj_file_cache_forget(rj_file_cache *cache, uint64_t owner);
 
 #endif

@@ -132,7 +132,6 @@ static rj_status erase_from(struct rj_queue_files *files, const char *path, int6
 rj_status rj_queue_files_cut(struct rj_queue_files *files, struct rj_queue_name name, int64_t end,
                              rj_error *err)
 {
-    rj_file_cache_forget(&files->readers, name.topic_id);
     rj_path directory, path;
     rj_buf names = {0};
     rj_status rc = rj_fs_list(files->fs, queue_directory(files, name, &directory), &names, err);
@@ -147,6 +146,7 @@ rj_status rj_queue_files_cut(struct rj_queue_files *files, struct rj_queue_name 
             rc = erase_from(files, path.text, end_position - position, err);
     }
     rj_buf_free(&names);
+    rj_file_cache_forget(&files->readers, name.topic_id);
     if (rc == RJ_OK)
         rc = rj_fs_sync_directory(files->fs, directory.text, err);
     return rc == RJ_ENOTFOUND ? RJ_OK : rc;

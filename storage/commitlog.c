@@ -187,8 +187,8 @@ static rj_status create_segment(struct rj_commitlog *log, int64_t start, rj_erro
         rc = rj_fs_sync_directory(log->fs, log->directory, err);
     rj_file_cache_release(&log->segments, segment);
     if (rc != RJ_OK) {
-        rj_file_cache_forget(&log->segments, key.owner);
         (void)rj_fs_remove(log->fs, path.text, NULL); /* Loading discards a leftover. */
+        rj_file_cache_forget(&log->segments, key.owner);
     }
     return rc;
 }
