@@ -171,6 +171,8 @@ static rj_status settle_format(rj_store *store, int64_t geometry[2], rj_error *e
     if (version > 0)
         return RJ_OK;
     RJ_TRY(refuse_foreign_log(store, err));
+    rj_path parent; /* A process that died may have made the store's directory and not synced it. */
+    RJ_TRY(rj_fs_sync_directory(store->fs, rj_path_parent(&parent, store->directory), err));
     txn = rj_txn_write(store->kv);
     rj_meta_put(&txn, RJ_META_FORMAT, &(int64_t){RJ_FORMAT_VERSION}, 1);
     rj_meta_put(&txn, RJ_META_GEOMETRY, geometry, 2);
