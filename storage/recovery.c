@@ -77,6 +77,10 @@ static void drop_tail(struct recovery *recovery, struct rj_queue *queue, int64_t
     rj_store *store = recovery->store;
     rj_state_lock(store);
     struct rj_consume_queue *entries = &queue->entries;
+    /* No replay brings back the entries of segments that are gone. */
+    int64_t first_live = rj_consume_queue_end_below(entries, store->log.start);
+    if (first_live > entries->filed)
+        entries->floor = RJ_MAX(entries->floor, first_live);
     if (entries->next > entries->filed)
         recovery->replay_from =
             RJ_MIN(recovery->replay_from, rj_get_i64(rj_consume_queue_at(entries, entries->filed)));
@@ -104,6 +108,11 @@ static rj_status rewind_if_needed(struct recovery *recovery, struct rj_queue *qu
 
     bool emptied = !is_good(recovery, last);
     bool only_cut = emptied && rj_entry_is_set(last);
+    /* If its good entries have all left the log, some of the lost ones may have too. */
+    if (!emptied && recovery->limit == NO_LIMIT && last.log_offset < store->log.start) {
+        entries->floor = RJ_MAX(entries->floor, end);
+        emptied = true;
+    }
     if (!only_cut)
         recovery->replay_from = RJ_MIN(recovery->replay_from, emptied ? 0 : last.log_offset);
     if (emptied && !only_cut)
