@@ -79,6 +79,9 @@ rj_status rj_batch_add_record(rj_batch *batch, struct rj_topic *topic,
                               const struct rj_record *record, bool joined, rj_error *err)
 {
     RJ_ASSERT(record->queue_id >= 0 && record->queue_id < RJ_QUEUES_MAX);
+    /* Only within a topic: the run would otherwise wait for ever on a part that was deleted. */
+    size_t count = rj_batch_count(batch);
+    joined = joined && count > 0 && rj_batch_items(batch)[count - 1].topic == topic;
     size_t size = rj_record_encoded_size(record);
     size_t joined_bytes = size + (joined ? batch->joined_bytes : 0);
     RJ_TRY(check_sizes(batch->store, record, joined_bytes, err));

@@ -103,7 +103,15 @@ rj_status rj_store_append(rj_store *store, rj_batch *batch, rj_error *err)
     if (rj_batch_count(batch) > 0 && rj_batch_items(batch)[0].status != RJ_EAGAIN)
         return rj_error_set(err, RJ_EINVAL, "the batch has been appended already; clear it first");
     RJ_TRY(rj_store_write(store, batch, err));
-    return store->conf->flush_mode == RJ_FLUSH_SYNC ? rj_flush(store, err) : RJ_OK;
+    if (store->conf->flush_mode == RJ_FLUSH_SYNC)
+        RJ_TRY(rj_flush(store, err));
+    for (size_t i = 0; i < rj_batch_count(batch); i++) {
+        const struct rj_batch_item *item = &rj_batch_items(batch)[i];
+        if (item->status != RJ_OK)
+            return rj_error_set(err, item->status, "topic %s has been deleted",
+                                item->topic->name.data);
+    }
+    return RJ_OK;
 }
 
 static const struct rj_batch_item *stored_item(const rj_batch *batch, size_t index)
