@@ -9,7 +9,7 @@
 enum {
     RJ_JSON_DEPTH_MAX = 32,
     /* Bounds the memory of the tree, in which a value costs up to 200 bytes and an object or array
-     * counts as four. A registration that fills a 16 MiB frame comes to about 1,300,000. */
+     * counts as four. A registration that fills a 16 MiB frame comes to about 1,500,000. */
     RJ_JSON_VALUES_MAX = 2000000,
 };
 

@@ -20,7 +20,6 @@
 enum rj_option_type { RJ_OPTION_INT, RJ_OPTION_BOOL, RJ_OPTION_ENUM, RJ_OPTION_TEXT };
 
 struct rj_option {
-    enum rj_option_type type;
     size_t offset;
     const char *key;
     const char *default_value; /* As a user would write it. */
@@ -28,7 +27,8 @@ struct rj_option {
     int64_t min, max;    /* INT */
     const char *choices; /* ENUM: names joined by '|'; the field holds the position. */
     const char *alias;   /* Another key for the same setting, or NULL. */
-    bool live;           /* Safe to change remotely while running. Never a TEXT. */
+    enum rj_option_type type;
+    bool live; /* Safe to change remotely while running. Never a TEXT. */
 };
 
 struct rj_option_table {

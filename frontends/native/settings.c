@@ -64,7 +64,8 @@ static rj_status finish_log_directory(struct rj_broker_settings *s, const char *
     /* The default stays whole even under a root that has a comma in its name. */
     rj_buf usual = {0};
     rj_buf_printf(&usual, "%s/commitlog", s->native.store_directory);
-    bool is_usual = rj_str_equal(rj_buf_str(&usual), rj_str_of(s->store.log_directory));
+    bool is_usual = rj_str_equal(rj_buf_str(&usual),
+                                 (rj_str){s->store.log_directory, strlen(s->store.log_directory)});
     rj_buf_free(&usual);
     if (!is_usual && strchr(s->store.log_directory, ','))
         return rj_error_set(err, RJ_EINVAL,

@@ -34,6 +34,7 @@ static void check_file(rj_str text)
     }
     rj_buf printed = {0}, again = {0};
     rj_broker_settings_print(&first, &printed);
+    RJ_ASSERT(printed.data);
     RJ_ASSERT(load(&second, rj_buf_str(&printed), &err) == RJ_OK);
     rj_broker_settings_print(&second, &again);
     RJ_ASSERT(rj_str_equal(rj_buf_str(&printed), rj_buf_str(&again)));
