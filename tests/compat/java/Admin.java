@@ -7,7 +7,6 @@ import java.lang.reflect.Type;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Set;
-import org.apache.rocketmq.client.exception.MQClientException;
 import org.apache.rocketmq.common.MQVersion;
 import org.apache.rocketmq.common.TopicConfig;
 import org.apache.rocketmq.common.message.MessageExt;
@@ -17,11 +16,12 @@ import org.apache.rocketmq.tools.admin.DefaultMQAdminExt;
 final class Admin extends Endpoint {
     private final DefaultMQAdminExt admin;
 
-    Admin(JSONObject options) throws MQClientException {
+    Admin(JSONObject options) throws Exception {
         super(options);
         admin = new DefaultMQAdminExt(hook, TIMEOUT_MS);
         configure(admin);
         admin.start();
+        awaitNameServer(admin);
     }
 
     @Override

@@ -59,7 +59,7 @@ public final class Driver {
         }
     }
 
-    private static Endpoint open(JSONObject options) throws MQClientException {
+    private static Endpoint open(JSONObject options) throws Exception {
         return switch (options.getString("role")) {
             case "producer" -> new Producer(options);
             case "push" -> new Subscriber.Push(options);

@@ -2,10 +2,12 @@ import com.alibaba.fastjson.JSONObject;
 import java.util.Objects;
 import java.util.concurrent.atomic.AtomicInteger;
 import org.apache.rocketmq.client.ClientConfig;
+import org.apache.rocketmq.client.impl.MQClientManager;
 import org.apache.rocketmq.common.message.MessageClientExt;
 import org.apache.rocketmq.common.message.MessageExt;
 import org.apache.rocketmq.common.message.MessageQueue;
 import org.apache.rocketmq.remoting.RPCHook;
+import org.apache.rocketmq.remoting.exception.RemotingConnectException;
 import org.apache.rocketmq.remoting.protocol.RemotingCommand;
 import org.apache.rocketmq.remoting.protocol.SerializeType;
 
@@ -13,6 +15,7 @@ import org.apache.rocketmq.remoting.protocol.SerializeType;
 abstract class Endpoint {
     static final int TIMEOUT_MS = 60_000;
     private static final int TIMER_MS = 500;
+    private static final int CONNECT_ATTEMPTS = 20;
     private static final int NOTIFY_CONSUMER_IDS_CHANGED = 40;
 
     final JSONObject options;
@@ -52,6 +55,25 @@ abstract class Endpoint {
         client.setHeartbeatBrokerInterval(2 * TIMER_MS);
         client.setPersistConsumerOffsetInterval(TIMER_MS);
         client.setMqClientApiTimeout(TIMEOUT_MS);
+    }
+
+    /**
+     * Waits for a started client's first exchange with a name server. On a busy machine that can
+     * outlast the fixed 3 s for which a send or a pull waits to look up its route.
+     */
+    static void awaitNameServer(ClientConfig client) throws Exception {
+        var api = MQClientManager.getInstance().getOrCreateMQClientInstance(client).getMQClientAPIImpl();
+        for (int attempt = 1; ; attempt++) {
+            try {
+                api.getBrokerClusterInfo(TIMEOUT_MS);
+                return;
+            } catch (RemotingConnectException failure) {
+                if (attempt == CONNECT_ATTEMPTS) {
+                    throw failure;
+                }
+                Thread.sleep(TIMER_MS);
+            }
+        }
     }
 
     static IllegalArgumentException unknown(String operation) {

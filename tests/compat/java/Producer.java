@@ -2,7 +2,6 @@ import com.alibaba.fastjson.JSONObject;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
-import org.apache.rocketmq.client.exception.MQClientException;
 import org.apache.rocketmq.client.producer.DefaultMQProducer;
 import org.apache.rocketmq.client.producer.SendCallback;
 import org.apache.rocketmq.client.producer.SendResult;
@@ -12,7 +11,7 @@ import org.apache.rocketmq.common.message.MessageQueue;
 final class Producer extends Endpoint {
     private final DefaultMQProducer producer;
 
-    Producer(JSONObject options) throws MQClientException {
+    Producer(JSONObject options) throws Exception {
         super(options);
         String codec = options.getString("codec");
         // The only way to choose a codec that both release lines have; it is read on construction.
@@ -27,6 +26,7 @@ final class Producer extends Endpoint {
         producer.setSendMsgTimeout(TIMEOUT_MS);
         producer.setMaxMessageSize(Integer.MAX_VALUE); // So that the broker's limit is the one met.
         producer.start();
+        awaitNameServer(producer);
     }
 
     @Override

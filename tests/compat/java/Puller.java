@@ -1,7 +1,6 @@
 import com.alibaba.fastjson.JSONObject;
 import java.util.List;
 import org.apache.rocketmq.client.consumer.PullResult;
-import org.apache.rocketmq.client.exception.MQClientException;
 import org.apache.rocketmq.common.message.MessageExt;
 
 /** The classic pull consumer: deprecated, but mqadmin and many applications use it. */
@@ -9,12 +8,13 @@ import org.apache.rocketmq.common.message.MessageExt;
 final class Puller extends Endpoint {
     private final org.apache.rocketmq.client.consumer.DefaultMQPullConsumer consumer;
 
-    Puller(JSONObject options) throws MQClientException {
+    Puller(JSONObject options) throws Exception {
         super(options);
         consumer = new org.apache.rocketmq.client.consumer.DefaultMQPullConsumer(
             options.getString("group"), hook);
         configure(consumer);
         consumer.start();
+        awaitNameServer(consumer);
     }
 
     @Override
