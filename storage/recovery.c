@@ -285,7 +285,9 @@ static rj_status recover(struct recovery *recovery, rj_error *err)
     RJ_TRY(rj_catalog_clamp(store, end, err));
     RJ_TRY(rj_offsets_clamp(store, err));
     store->checkpoint_kick_offset = end + RJ_CHECKPOINT_LOG_BYTES;
-    return RJ_OK;
+    /* No later replay could find the numbering that was restored. */
+    return recovery->emptied.size > 0 ? rj_checkpoint_locked(store, RJ_FILE_LONG_TAILS, err)
+                                      : RJ_OK;
 }
 
 static rj_status recover_to(rj_store *store, int64_t limit, rj_error *err)
