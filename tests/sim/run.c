@@ -83,7 +83,7 @@ static void plant_faults(struct sim_world *world, int rarity)
     }
     if (disk->capacity_bytes > 0 && sim_one_in(world, 6))
         disk->capacity_bytes = 0;
-    else if (sim_one_in(world, 60))
+    else if (sim_one_in(world, 6 * rarity))
         disk->capacity_bytes = sim_disk_used_bytes(disk) + 1 + (size_t)sim_pick(world, 2000);
 }
 
@@ -103,15 +103,16 @@ static void crash(struct sim_world *world)
     ++*(cuts_power ? &world->outcome->power_cuts : &world->outcome->kills);
 }
 
-/* The comparison is not under test, so it meets no faults and takes no call's number. */
-static void check_recovery(struct sim_world *world)
+/* For what is not under test: it meets no faults and takes no call's number. */
+static void without_faults(struct sim_world *world, const char *step,
+                           void (*take)(struct sim_world *world))
 {
     struct sim_disk *disk = &world->disk;
     const struct sim_disk disk_before = *disk;
     const struct sim_heap heap_before = sim_heap;
     disk->fail_count = disk->halt_at = sim_heap.fail_at = 0;
-    sim_begin(world, "compare after recovery");
-    sim_check_recovery(world);
+    sim_begin(world, step);
+    take(world);
     disk->calls = disk_before.calls;
     disk->fail_count = disk_before.fail_count;
     disk->halt_at = disk_before.halt_at;
@@ -119,17 +120,29 @@ static void check_recovery(struct sim_world *world)
     sim_heap.fail_at = heap_before.fail_at;
 }
 
+/* As an operator may, while the store is stopped. */
+static void remove_queue_files(struct sim_world *world)
+{
+    rj_path queues, topic;
+    rj_path_format(&queues, "%s/consumequeue", world->directory.text);
+    rj_path_format(&topic, "%s/%s", queues.text, world->topics[sim_pick(world, SIM_TOPICS)].name);
+    if (!sim_disk_peek(&world->disk, topic.text))
+        return;
+    if (sim_succeeded(world, rj_fs_remove_tree(&world->disk.fs, topic.text, &world->err)))
+        sim_succeeded(world, rj_fs_sync_directory(&world->disk.fs, queues.text, &world->err));
+}
+
 static void open_store(struct sim_world *world)
 {
     while (!is_broken(world)) {
-        plant_faults(world, 4);
+        plant_faults(world, world->calm / 2);
         sim_begin(world, "open");
         rj_status rc =
             rj_store_open(world->directory.text, world->conf, &world->store, &world->err);
         if (sim_succeeded(world, rc) && !world->disk.halted) {
             world->sync_faults_before = world->disk.sync_faults;
             world->must_restart = false;
-            check_recovery(world);
+            without_faults(world, "compare after recovery", sim_check_recovery);
             return;
         }
         crash(world);
@@ -150,6 +163,7 @@ static struct sim_world *world_new(const struct sim_plan *plan, struct sim_outco
     world->plan = plan;
     world->outcome = outcome;
     world->random = plan->seed;
+    world->calm = 6 << sim_pick(world, 3);
     for (int topic = 0; topic < SIM_TOPICS; topic++) {
         snprintf(world->topics[topic].name, sizeof world->topics[topic].name, "T%d", topic);
         sim_model_empty_topic(&world->topics[topic]);
@@ -190,6 +204,8 @@ static void restart_if_needed(struct sim_world *world)
         !(world->store->failed && sim_one_in(world, 3)))
         return;
     crash(world);
+    if (sim_one_in(world, 10))
+        without_faults(world, "remove a topic's queue files", remove_queue_files);
     open_store(world);
 }
 
@@ -216,7 +232,7 @@ static void live(struct sim_world *world, struct sim_world *master)
     world->master = master;
     create_topics(world, queue_counts);
     for (int step = 0; step < plan->step_count && !is_broken(world); step++) {
-        plant_faults(world, 8);
+        plant_faults(world, world->calm);
         sim_take_step(world);
         restart_if_needed(world);
     }

@@ -130,7 +130,7 @@ static void append_long_tail(struct sim_world *world)
 {
     struct sending sending = {0};
     int topic = pick_topic(world);
-    if (topic < 0 || !world->plan->random_faults || !sim_one_in(world, 8))
+    if (topic < 0 || !world->plan->random_faults || !sim_one_in(world, 4))
         return;
     for (int i = 0; i < LONG_TAIL_MESSAGES; i++)
         add(world, &sending, topic, 0, 0, false);

@@ -44,6 +44,7 @@ struct sim_world {
     const struct sim_plan *plan;
     struct sim_outcome *outcome;
     uint64_t random;
+    int calm; /* Steps between faults. Stormy runs combine faults; calm ones build up state. */
     struct sim_disk disk;
     rj_path directory;
     rj_store_conf *conf;
