@@ -230,12 +230,12 @@ void rj_commitlog_zero_ahead(struct rj_commitlog *log, int64_t written)
     rj_cached_file *segment = NULL;
     pthread_mutex_lock(&log->prepare_lock);
     int64_t from = log->zeroed;
+    int64_t size = RJ_MIN(ZERO_STEP_BYTES, rj_segment_end(log, from) - from);
     bool wanted = from > 0 && from < log->allocated && from - written < ZERO_AHEAD_BYTES &&
-                  (zeros = calloc(1, ZERO_STEP_BYTES)) &&
+                  (zeros = calloc(1, (size_t)size)) &&
                   open_segment(log, from, true, &segment, NULL) == RJ_OK &&
                   atomic_compare_exchange_strong(&log->zeroed, &from, -from);
     if (wanted) {
-        int64_t size = RJ_MIN(ZERO_STEP_BYTES, rj_segment_end(log, from) - from);
         /* A failure costs only speed: the bytes read as zeros either way. */
         (void)rj_file_write(segment->file, zeros, (size_t)size, from - start_of(segment), NULL);
         log->zeroed = from + size;
