@@ -231,9 +231,12 @@ static void live(struct sim_world *world, struct sim_world *master)
         create_topics(master, queue_counts);
     world->master = master;
     create_topics(world, queue_counts);
-    for (int step = 0; step < plan->step_count && !is_broken(world); step++) {
+    for (size_t step = 0; !is_broken(world); step++) {
         plant_faults(world, world->calm);
-        sim_take_step(world);
+        if (step < plan->step_count)
+            sim_take_random_step(world);
+        else if (plan->step_count > 0 || !sim_take_tour_step(world, step))
+            break;
         restart_if_needed(world);
     }
     if (!is_broken(world)) {

@@ -8,10 +8,10 @@
 struct sim_plan {
     uint64_t seed;
     const char *directory; /* A real one, for LMDB; best in memory. */
-    int step_count;
-    bool random_faults; /* Failed calls, a full disk, and deaths in the middle of a step. */
-    bool wide;          /* Always has more queues than a checkpoint syncs one by one. */
-    int64_t fail_call;  /* Unless 0, this call of the seam gives `fail_errno`. */
+    size_t step_count;     /* Random steps; 0 takes each kind of step once, in order. */
+    bool random_faults;    /* Failed calls, a full disk, and deaths in the middle of a step. */
+    bool wide;             /* Always has more queues than a checkpoint syncs one by one. */
+    int64_t fail_call;     /* Unless 0, this call of the seam gives `fail_errno`. */
     int fail_errno;
     int64_t fail_allocation; /* Unless 0, this allocation fails. */
     enum sim_sync ignored_sync;

@@ -179,11 +179,20 @@ static void flush(struct sim_world *world)
         world->synced = world->written;
 }
 
-static void checkpoint(struct sim_world *world)
+static void checkpoint(struct sim_world *world, enum rj_filing filing)
 {
-    enum rj_filing filing = sim_one_in(world, 2) ? RJ_FILE_ALL_TAILS : RJ_FILE_LONG_TAILS;
     if (sim_succeeded(world, rj_checkpoint(world->store, filing, &world->err)))
         world->synced = world->written;
+}
+
+static void file_long_tails(struct sim_world *world)
+{
+    checkpoint(world, RJ_FILE_LONG_TAILS);
+}
+
+static void file_all_tails(struct sim_world *world)
+{
+    checkpoint(world, RJ_FILE_ALL_TAILS);
 }
 
 static void prepare(struct sim_world *world)
@@ -276,9 +285,12 @@ static void truncate_log(struct sim_world *world)
     }
     sim_model_cut(world, at);
     struct sim_world *master = world->master;
-    if (master && sim_succeeded(master, rj_store_truncate(master->store, at, &master->err)))
+    if (!master)
+        return;
+    sim_begin(master, world->step); /* So that what the replica copies next is new to it. */
+    if (sim_succeeded(master, rj_store_truncate(master->store, at, &master->err)))
         sim_model_cut(master, at);
-    else if (master)
+    else
         promote(world);
 }
 
@@ -310,9 +322,9 @@ static const struct step {
     {"append to every queue", append_to_every_queue, 4, 0},
     {"append a long tail", append_long_tail, 1, 0},
     {"copy from the master", copy_from_master, 0, 44},
-    {"promote", promote, 0, 1},
     {"flush", flush, 6, 6},
-    {"checkpoint", checkpoint, 10, 10},
+    {"checkpoint long tails", file_long_tails, 5, 5},
+    {"checkpoint all tails", file_all_tails, 5, 5},
     {"prepare", prepare, 6, 6},
     {"read", read_queue, 8, 8},
     {"commit an offset", commit_offset, 8, 8},
@@ -320,8 +332,9 @@ static const struct step {
     {"create or widen a topic", create_or_widen_topic, 3, 0},
     {"delete a topic", delete_topic, 4, 0},
     {"truncate", truncate_log, 4, 5},
-    {"close", close_cleanly, 2, 2},
     {"die", die, 3, 3},
+    {"promote", promote, 0, 1},
+    {"close", close_cleanly, 2, 2},
 };
 
 static int weight_of(const struct sim_world *world, const struct step *step)
@@ -329,7 +342,13 @@ static int weight_of(const struct sim_world *world, const struct step *step)
     return world->master ? step->replica_weight : step->weight;
 }
 
-void sim_take_step(struct sim_world *world)
+static void take(struct sim_world *world, const struct step *step)
+{
+    sim_begin(world, step->name);
+    step->take(world);
+}
+
+void sim_take_random_step(struct sim_world *world)
 {
     int total = 0;
     for (size_t i = 0; i < RJ_COUNT(steps); i++)
@@ -337,6 +356,17 @@ void sim_take_step(struct sim_world *world)
     const struct step *step = steps;
     for (int lot = sim_pick(world, total); lot >= weight_of(world, step); step++)
         lot -= weight_of(world, step);
-    sim_begin(world, step->name);
-    step->take(world);
+    take(world, step);
+}
+
+bool sim_take_tour_step(struct sim_world *world, size_t number)
+{
+    if (number >= 2 * RJ_COUNT(steps))
+        return false;
+    const struct step *step = &steps[number / 2], *growth = steps;
+    while (weight_of(world, growth) == 0)
+        growth++;
+    if (weight_of(world, step) > 0)
+        take(world, number % 2 ? step : growth);
+    return true;
 }

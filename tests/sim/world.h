@@ -103,7 +103,9 @@ bool sim_lost_writes(const struct sim_world *world);
 bool sim_succeeded(struct sim_world *world, rj_status rc);
 
 /* steps.c */
-void sim_take_step(struct sim_world *world);
+void sim_take_random_step(struct sim_world *world);
+/* The tour takes each kind of step once, with an append before each. False past its end. */
+bool sim_take_tour_step(struct sim_world *world, size_t number);
 void sim_create_topic(struct sim_world *world, int topic, int queue_count);
 
 /* model.c */
