@@ -110,10 +110,11 @@ rj_status rj_fs_load(rj_fs *fs, const char *path, size_t max_bytes, rj_buf *out,
 /* Replaces a whole file, atomically and durably, by way of <path>.tmp. */
 rj_status rj_fs_save(rj_fs *fs, const char *path, rj_str content, rj_error *err);
 
-/* NOLINTNEXTLINE(bugprone-macro-parentheses): `name` is a name. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): `name` is a name. */
 #define RJ_NAMES_EACH(name, names)         \
     for (const char *name = (names)->data; \
          (names)->size > 0 && name < (names)->data + (names)->size; name += strlen(name) + 1)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* Paths are built on the stack. The store limits its root, so that none can overflow. */
 typedef struct rj_path {

@@ -380,8 +380,8 @@ rj_status rj_catalog_load(rj_store *store, rj_error *err)
 
 void rj_catalog_free(rj_store *store)
 {
-    while (store->topics)
-        unlink_topic(store, store->topics);
+    RJ_HASH_EACH (struct rj_topic, topic, store->topics)
+        unlink_topic(store, topic);
 }
 
 rj_status rj_catalog_clamp(rj_store *store, int64_t log_end, rj_error *err)
