@@ -7,7 +7,7 @@
 
 enum { CHECKPOINT_FILE_BYTES = 4096 };
 
-void rj_put_data_version(rj_buf *out)
+static void put_data_version(rj_buf *out)
 {
     rj_json_open_object(out, "dataVersion");
     rj_json_put_int(out, "counter", 1);
@@ -23,15 +23,15 @@ static rj_status put_group(void *out, rj_str name, rj_str json, rj_error *err)
     return RJ_OK;
 }
 
-rj_status rj_put_group_table(rj_store *store, rj_buf *out, rj_error *err)
+rj_status rj_apache_groups(rj_store *store, rj_buf *out, rj_error *err)
 {
     rj_json_open_object(out, "subscriptionGroupTable");
-    RJ_TRY(rj_store_each_group(store, put_group, out, err));
+    RJ_TRY(rj_store_each_group(store, RJ_NO_STR, put_group, out, err));
     rj_json_close_object(out);
     return RJ_OK;
 }
 
-static rj_status put_topic_table(rj_store *store, rj_buf *out, rj_error *err)
+rj_status rj_apache_topics(rj_store *store, rj_buf *out, rj_error *err)
 {
     (void)err;
     rj_json_open_object(out, "topicConfigTable");
@@ -89,16 +89,20 @@ static rj_status put_offset_table(rj_store *store, rj_buf *out, rj_error *err)
     return rc;
 }
 
-static rj_status save_table(rj_store *store, const char *name,
-                            rj_status (*put_table)(rj_store *, rj_buf *, rj_error *), rj_error *err)
+rj_status rj_apache_table_json(rj_store *store, rj_apache_table *table, rj_buf *out, rj_error *err)
+{
+    rj_json_begin(out);
+    put_data_version(out);
+    RJ_TRY(table(store, out, err));
+    rj_json_close_object(out);
+    return out->failed ? rj_error_nomem(err) : RJ_OK;
+}
+
+static rj_status save_table(rj_store *store, const char *name, rj_apache_table *table,
+                            rj_error *err)
 {
     rj_buf json = {0};
-    rj_json_begin(&json);
-    rj_put_data_version(&json);
-    rj_status rc = put_table(store, &json, err);
-    rj_json_close_object(&json);
-    if (rc == RJ_OK && json.failed)
-        rc = rj_error_nomem(err);
+    rj_status rc = rj_apache_table_json(store, table, &json, err);
     rj_path path;
     rj_path_format(&path, "%s/config/%s", store->directory, name);
     if (rc == RJ_OK)
@@ -123,8 +127,8 @@ rj_status rj_apache_export(rj_store *store, rj_error *err)
     rj_path path;
     rj_path_format(&path, "%s/config", store->directory);
     RJ_TRY(rj_fs_make_directories(store->fs, path.text, true, err));
-    RJ_TRY(save_table(store, "topics.json", put_topic_table, err));
-    RJ_TRY(save_table(store, "subscriptionGroup.json", rj_put_group_table, err));
+    RJ_TRY(save_table(store, "topics.json", rj_apache_topics, err));
+    RJ_TRY(save_table(store, "subscriptionGroup.json", rj_apache_groups, err));
     RJ_TRY(save_table(store, "consumerOffset.json", put_offset_table, err));
     return save_checkpoint(store, err);
 }

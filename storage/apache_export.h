@@ -10,8 +10,9 @@
 /* Every tail has been filed, and no other thread uses the store. */
 rj_status rj_apache_export(rj_store *store, rj_error *err);
 
-/* The members that Apache's tables share with their files, added to an open JSON object. */
-void rj_put_data_version(rj_buf *out);
-rj_status rj_put_group_table(rj_store *store, rj_buf *out, rj_error *err);
+/* Apache's tables have one form in their files and on the wire. Any thread; may block. */
+typedef rj_status rj_apache_table(rj_store *store, rj_buf *out, rj_error *err);
+rj_apache_table rj_apache_topics, rj_apache_groups;
+rj_status rj_apache_table_json(rj_store *store, rj_apache_table *table, rj_buf *out, rj_error *err);
 
 #endif

@@ -233,10 +233,14 @@ rj_status rj_store_delete_group(rj_store *store, rj_str group, bool with_offsets
     return rc;
 }
 
-rj_status rj_store_each_group(rj_store *store, rj_kv_visitor *visit, void *context, rj_error *err)
+rj_status rj_store_each_group(rj_store *store, rj_str only, rj_kv_visitor *visit, void *context,
+                              rj_error *err)
 {
     rj_txn txn = rj_txn_read(store->kv);
-    rj_status rc = rj_txn_each(&txn, RJ_TABLE_GROUPS, visit, context, err);
+    rj_str json = only.data ? rj_txn_get(&txn, RJ_TABLE_GROUPS, only) : RJ_NO_STR;
+    rj_status rc = json.data ? visit(context, only, json, err) : rj_txn_status(&txn, err);
+    if (!only.data)
+        rc = rj_txn_each(&txn, RJ_TABLE_GROUPS, visit, context, err);
     rj_txn_abort(&txn);
     return rc;
 }

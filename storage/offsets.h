@@ -24,8 +24,9 @@ rj_status rj_store_save_offsets(rj_store *store, rj_error *err);
 rj_status rj_store_put_group(rj_store *store, rj_str group, rj_str json, rj_error *err);
 rj_status rj_store_delete_group(rj_store *store, rj_str group, bool with_offsets, rj_error *err);
 
-/* Visits each group's name and JSON. */
-rj_status rj_store_each_group(rj_store *store, rj_kv_visitor *visit, void *context, rj_error *err);
+/* Visits each group's name and JSON, or just those of `only` unless that is absent. */
+rj_status rj_store_each_group(rj_store *store, rj_str only, rj_kv_visitor *visit, void *context,
+                              rj_error *err);
 
 /* For the engine. */
 rj_status rj_offsets_load(rj_txn *txn, const rj_buf *topics_by_id, rj_error *err);

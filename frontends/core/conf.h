@@ -24,7 +24,10 @@
       "The most messages in one pull", .min = 1, .max = 1024, .live = true) \
     X(INT, pull_max_bytes, "maxTransferBytesOnMessageInMemory", "262144", \
       "The most bytes in one pull; the first message always fits", .min = 1, .max = 15 << 20, \
-      .live = true)
+      .live = true) \
+    X(INT, young_memory_percent, "accessMessageInMemoryMaxRatio", "40", \
+      "A new group reads a queue from its start if that lies within this percentage of RAM from the log's end", \
+      .min = 0, .max = 100, .live = true)
 /* clang-format on */
 
 struct rj_core_conf {

@@ -1,0 +1,76 @@
+#include "frontends/core/attributes.h"
+
+#include "common/json.h"
+
+static const struct attribute {
+    const char *key;
+    const char *choices; /* Joined by '|'; NULL for a whole number from -1 up. */
+} attributes[] = {
+    {"cleanup.policy", "DELETE"},
+    {"message.type", "UNSPECIFIED|NORMAL|FIFO|DELAY|TRANSACTION"},
+    {"queue.type", "SimpleCQ"},
+    {"reserve.time", NULL},
+};
+
+static rj_refusal check_value(const struct attribute *attribute, rj_str value, rj_error *err)
+{
+    int64_t number;
+    if (!attribute->choices && rj_str_to_int(value, &number) && number >= -1 && number <= INT32_MAX)
+        return RJ_ACCEPTED;
+    for (rj_str rest = rj_str_of(attribute->choices), choice;
+         rj_str_split(&rest, RJ_STR("|"), &choice);) {
+        if (rj_str_equal(choice, value))
+            return RJ_ACCEPTED;
+    }
+    return rj_refuse(err, RJ_REFUSED_INVALID, "the attribute %s cannot be \"%.*s\"; it takes %s",
+                     attribute->key, RJ_SHOW(value),
+                     attribute->choices ? attribute->choices : "a whole number, or -1");
+}
+
+static rj_refusal apply_change(json_t *object, rj_str change, rj_error *err)
+{
+    rj_str value = {change.data + 1, change.size - 1}, key;
+    rj_str_split(&value, RJ_STR("="), &key);
+    if (change.data[0] == '-' && !value.data) {
+        json_object_deln(object, key.data, key.size);
+        return RJ_ACCEPTED;
+    }
+    if (change.data[0] != '+' || !value.data)
+        return rj_refuse(err, RJ_REFUSED_INVALID, "\"%.*s\" is neither +key=value nor -key",
+                         RJ_SHOW(change));
+    for (size_t i = 0; i < RJ_COUNT(attributes); i++) {
+        if (!rj_str_equal(key, rj_str_of(attributes[i].key)))
+            continue;
+        RJ_REQUIRE(check_value(&attributes[i], value, err));
+        if (json_object_set_new(object, attributes[i].key, json_stringn(value.data, value.size)) !=
+            0)
+            return rj_refuse_nomem(err);
+        return RJ_ACCEPTED;
+    }
+    return rj_refuse(err, RJ_REFUSED_INVALID, "a topic has no attribute \"%.*s\"", RJ_SHOW(key));
+}
+
+rj_refusal rj_attributes_change(rj_str current, rj_str changes, rj_buf *out, rj_error *err)
+{
+    json_t *object;
+    if (rj_json_parse(current.size > 0 ? current : RJ_STR("{}"), &object, err) != RJ_OK)
+        return RJ_REFUSED_FAULT;
+    rj_refusal refusal = RJ_ACCEPTED;
+    for (rj_str change; !refusal && rj_str_split(&changes, RJ_STR(","), &change);) {
+        change = rj_str_trim(change);
+        if (change.size > 0)
+            refusal = apply_change(object, change, err);
+    }
+    if (json_object_size(object) > 0) {
+        const char *key;
+        json_t *value;
+        rj_json_begin(out);
+        json_object_foreach (object, key, value) {
+            rj_json_key(out, rj_str_of(key));
+            rj_json_put_str(out, NULL, rj_json_str(object, key));
+        }
+        rj_json_close_object(out);
+    }
+    json_decref(object);
+    return refusal || !out->failed ? refusal : rj_refuse_nomem(err);
+}

@@ -1,0 +1,54 @@
+#include "frontends/core/core.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "frontends/core/groups.h"
+#include "frontends/core/properties.h"
+#include "frontends/core/queue_locks.h"
+#include "frontends/core/topics.h"
+
+enum { READER_THREADS = 4 };
+
+static rj_status start(rj_core *core, rj_error *err)
+{
+    rj_properties_of_broker(core->conf, &core->added_properties);
+    if (core->added_properties.failed)
+        return rj_error_nomem(err);
+    RJ_TRY(rj_groups_load(core, err));
+    RJ_TRY(rj_topics_make_built_in(core, err));
+    return rj_pool_start("rj-read", READER_THREADS, &core->readers, err);
+}
+
+rj_status rj_core_open(const struct rj_core_setup *setup, rj_core **out, rj_error *err)
+{
+    *out = NULL;
+    rj_core *core = malloc(sizeof *core);
+    if (!core)
+        return rj_error_nomem(err);
+    *core = (rj_core){.setup = *setup,
+                      .store = setup->store,
+                      .conf = setup->conf,
+                      .memory_bytes = (int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE)};
+    pthread_mutex_init(&core->change_lock, NULL);
+    pthread_mutex_init(&core->groups_lock, NULL);
+    rj_status rc = start(core, err);
+    if (rc == RJ_OK)
+        *out = core;
+    else
+        rj_core_close(core);
+    return rc;
+}
+
+void rj_core_close(rj_core *core)
+{
+    if (!core)
+        return;
+    rj_pool_stop(core->readers);
+    rj_groups_free(core);
+    rj_queue_locks_free(core);
+    rj_buf_free(&core->added_properties);
+    pthread_mutex_destroy(&core->change_lock);
+    pthread_mutex_destroy(&core->groups_lock);
+    free(core);
+}

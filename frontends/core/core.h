@@ -1,0 +1,49 @@
+/* The broker's rules, in no protocol. A frontend gives each of its event loops a lane and each of
+ * its connections a client (lane.h), and translates requests into the calls of this directory.
+ *
+ * A call that "may block" belongs on a worker thread; all others are safe on an event loop. */
+#ifndef RJ_CORE_CORE_H
+#define RJ_CORE_CORE_H
+
+#include "common/record.h"
+#include "common/task.h"
+#include "frontends/core/conf.h"
+#include "frontends/core/refusal.h"
+#include "storage/store.h"
+
+/* All of it is borrowed until the core is closed. */
+struct rj_core_setup {
+    const struct rj_core_conf *conf;
+    const rj_store_conf *store_conf;
+    rj_store *store;
+    rj_logger logger;
+    struct rj_host store_host; /* Where clients reach this broker; it is part of message ids. */
+    /* Optional. Told of each change to a topic's route, or to all for RJ_NO_STR. May block. */
+    void (*announce)(void *context, rj_str topic);
+    void *announce_context;
+};
+
+typedef struct rj_core {
+    struct rj_core_setup setup;
+    rj_store *store;
+    const struct rj_core_conf *conf;
+    rj_buf added_properties; /* What every message gains. */
+    int64_t memory_bytes;
+    rj_pool *readers; /* For reads that need the disk. */
+    rj_log_limit complaints;
+
+    pthread_mutex_t change_lock; /* One change to a topic or group at a time; held across I/O. */
+
+    pthread_mutex_t groups_lock; /* Groups, members and queue locks; never held across I/O. */
+    struct rj_group *groups;
+    struct rj_queue_lock *queue_locks;
+    int64_t queue_locks_swept_ms;
+} rj_core;
+
+/* Loads the groups and makes the built-in topics. May block. */
+rj_status rj_core_open(const struct rj_core_setup *setup, rj_core **out, rj_error *err);
+
+/* After all lanes have been freed. Takes NULL. */
+void rj_core_close(rj_core *core);
+
+#endif

@@ -1,0 +1,32 @@
+/* The handler of each request, by the file that has it. dispatch.c says where each one runs. */
+#ifndef RJ_NATIVE_HANDLERS_H
+#define RJ_NATIVE_HANDLERS_H
+
+#include "frontends/native/replies.h"
+
+/* send.c */
+rj_handler rj_handle_send, rj_provide_topic;
+void rj_on_stored(rj_client *client, rj_ticket ticket, const struct rj_receipt *receipt);
+
+/* pull.c */
+rj_handler rj_handle_pull, rj_provide_group, rj_handle_view_message;
+void rj_on_pulled(rj_client *client, rj_ticket ticket, const struct rj_pulled *pulled);
+
+/* offsets.c */
+rj_handler rj_handle_query_offset, rj_handle_commit_offset, rj_handle_min_offset,
+    rj_handle_max_offset, rj_handle_offset_by_time, rj_handle_earliest_time;
+
+/* clients.c */
+rj_handler rj_handle_heartbeat, rj_handle_unregister, rj_handle_member_ids, rj_handle_connections,
+    rj_handle_check_filter, rj_handle_lock_queues, rj_handle_unlock_queues;
+void rj_on_rebalance(rj_client *client, rj_str group);
+
+/* admin.c */
+rj_handler rj_handle_put_topic, rj_handle_delete_topic, rj_handle_topic, rj_handle_all_topics,
+    rj_handle_put_group, rj_handle_delete_group, rj_handle_group, rj_handle_all_groups,
+    rj_handle_get_settings, rj_handle_update_settings;
+
+/* stats.c */
+rj_handler rj_handle_topic_stats, rj_handle_consume_stats;
+
+#endif

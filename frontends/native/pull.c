@@ -1,0 +1,74 @@
+/* The requests that return messages. */
+#include "frontends/core/pull.h"
+
+#include "frontends/core/groups.h"
+#include "frontends/native/handlers.h"
+
+enum { COMMITS = 0x1, MAY_BE_HELD = 0x2, HAS_SUBSCRIPTION = 0x4, CLASS_FILTER = 0x8 };
+
+rj_refusal rj_handle_pull(struct rj_call *call)
+{
+    struct rj_reader *in = &call->in;
+    int32_t flags = rj_optional_i32(in, "sysFlag", 0);
+    struct rj_pull_request request = {
+        .place = {rj_need_str(in, "consumerGroup"), rj_need_str(in, "topic"),
+                  rj_need_i32(in, "queueId")},
+        .queue_offset = rj_need_i64(in, "queueOffset"),
+        .max_count = rj_need_i32(in, "maxMsgNums"),
+        .max_bytes = rj_optional_i64(in, "maxMsgBytes", 0),
+        .hold_ms = flags & MAY_BE_HELD ? rj_optional_i64(in, "suspendTimeoutMillis", 0) : 0,
+        .commit_offset = flags & COMMITS ? rj_need_i64(in, "commitOffset") : -1,
+        .has_expression = flags & HAS_SUBSCRIPTION,
+        .expression_type = rj_command_field(call->command, "expressionType"),
+        .expression = rj_command_field(call->command, "subscription"),
+        .subscription_version = rj_optional_i64(in, "subVersion", 0),
+    };
+    RJ_REQUIRE_FIELDS(call);
+    if (flags & CLASS_FILTER)
+        return rj_refuse(call->err, RJ_REFUSED_EXPRESSION, "class filters are not supported");
+    return rj_pull(&call->session->client, &request, rj_ticket_of(call->command->head), call->err);
+}
+
+rj_refusal rj_provide_group(struct rj_call *call)
+{
+    return rj_groups_ensure(call->core, rj_command_field(call->command, "consumerGroup"), NULL,
+                            call->err);
+}
+
+void rj_on_pulled(rj_client *client, rj_ticket ticket, const struct rj_pulled *pulled)
+{
+    static const struct {
+        int code;
+        const char *remark;
+    } outcomes[] = {
+        [RJ_PULL_FOUND] = {RJ_REPLY_SUCCESS, "FOUND"},
+        [RJ_PULL_NO_MATCH] = {RJ_REPLY_PULL_RETRY_IMMEDIATELY, "NO_MATCHED_MESSAGE"},
+        [RJ_PULL_AT_END] = {RJ_REPLY_PULL_NOT_FOUND, "OFFSET_OVERFLOW_ONE"},
+        [RJ_PULL_TOO_EARLY] = {RJ_REPLY_PULL_OFFSET_MOVED, "OFFSET_TOO_SMALL"},
+        [RJ_PULL_TOO_LATE] = {RJ_REPLY_PULL_OFFSET_MOVED, "OFFSET_OVERFLOW_BADLY"},
+    };
+    struct rj_head request = rj_head_of(ticket);
+    rj_buf *out = rj_conn_output(rj_session_of(client)->conn);
+    if (pulled->refusal) {
+        rj_reply_refusal(out, &request, pulled->refusal, pulled->why);
+        return;
+    }
+    const char *remark =
+        pulled->range.max == 0 ? "NO_MESSAGE_IN_QUEUE" : outcomes[pulled->outcome].remark;
+    struct rj_frame frame = rj_frame_reply(out, &request, outcomes[pulled->outcome].code, remark);
+    rj_frame_int(&frame, "nextBeginOffset", pulled->next_offset);
+    rj_frame_int(&frame, "minOffset", pulled->range.min);
+    rj_frame_int(&frame, "maxOffset", pulled->range.max);
+    rj_frame_int(&frame, "suggestWhichBrokerId", 0);
+    rj_frame_end(&frame, pulled->records);
+}
+
+rj_refusal rj_handle_view_message(struct rj_call *call)
+{
+    int64_t log_offset = rj_need_i64(&call->in, "offset");
+    RJ_REQUIRE_FIELDS(call);
+    rj_buf body = {0};
+    struct rj_record record;
+    rj_status rc = rj_store_fetch_at(call->core->store, log_offset, &body, &record, call->err);
+    return rj_reply_body_unless(call, rc == RJ_OK ? RJ_ACCEPTED : RJ_REFUSED_FAULT, &body);
+}
