@@ -27,6 +27,7 @@ enum rj_sys_flag {
     RJ_SYS_BORN_HOST_V6 = 0x10,
     RJ_SYS_STORE_HOST_V6 = 0x20,
     RJ_SYS_INNER_BATCH_MASK = 0xC0,
+    RJ_SYS_VOID = 0x40000000, /* Ours: a repair put it in place of a lost record. Never served. */
 };
 
 /* An address and port as a record holds them: 4 or 16 address bytes, then an i32. */

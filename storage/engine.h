@@ -106,6 +106,12 @@ struct rj_store {
     rj_log_limit complaints;
 };
 
+/* A name in the store's directory. */
+static inline const char *rj_store_path(const rj_store *store, const char *name, rj_path *path)
+{
+    return rj_path_format(path, "%s/%s", store->directory, name);
+}
+
 static inline void rj_state_lock(rj_store *store)
 {
     pthread_mutex_lock(&store->state_lock);

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "storage/apache_export.h"
+#include "storage/apache_import.h"
 #include "storage/checkpoint.h"
 #include "storage/flush.h"
 #include "storage/meta.h"
@@ -21,11 +22,6 @@ static const char *const table_names[] = {
     [RJ_TABLE_QUEUES] = "queues",   [RJ_TABLE_JOURNAL] = "journal", [RJ_TABLE_GROUPS] = "groups",
     [RJ_TABLE_OFFSETS] = "offsets",
 };
-
-static const char *inside(const rj_store *store, const char *name, rj_path *path)
-{
-    return rj_path_format(path, "%s/%s", store->directory, name);
-}
 
 static char *copy_directory(const char *path)
 {
@@ -48,9 +44,9 @@ static rj_store *store_new(const char *directory, const rj_store_conf *conf)
     if (store->directory) {
         rj_path path;
         const char *log_directory = conf->log_directory;
-        store->log_directory =
-            copy_directory(*log_directory ? log_directory : inside(store, "commitlog", &path));
-        store->queue_directory = copy_directory(inside(store, "consumequeue", &path));
+        store->log_directory = copy_directory(
+            *log_directory ? log_directory : rj_store_path(store, "commitlog", &path));
+        store->queue_directory = copy_directory(rj_store_path(store, "consumequeue", &path));
     }
     rj_commitlog_init(&store->log, store->fs, store->log_directory);
     rj_queue_files_init(&store->queue_files, store->fs, store->queue_directory);
@@ -102,8 +98,8 @@ static rj_status take_lock(rj_store *store, rj_error *err)
 {
     rj_path path;
     RJ_TRY(rj_fs_make_directories(store->fs, store->directory, true, err));
-    RJ_TRY(rj_file_open(store->fs, inside(store, "lock", &path), RJ_OPEN_CREATE, &store->lock_file,
-                        err));
+    RJ_TRY(rj_file_open(store->fs, rj_store_path(store, "lock", &path), RJ_OPEN_CREATE,
+                        &store->lock_file, err));
     rj_status rc = rj_file_lock(store->lock_file, err);
     if (rc == RJ_EBUSY)
         rj_error_format(err,
@@ -117,29 +113,12 @@ static rj_status open_state(rj_store *store, rj_error *err)
     rj_path path, parent;
     RJ_TRY(rj_fs_make_directories(store->fs, store->log_directory, true, err));
     RJ_TRY(rj_fs_make_directories(store->fs, store->queue_directory, false, err));
-    RJ_TRY(rj_fs_make_directories(store->fs, inside(store, "ramjet", &path), false, err));
-    RJ_TRY(rj_kv_open(store->fs, inside(store, "ramjet/state.mdb", &path), table_names,
+    RJ_TRY(rj_fs_make_directories(store->fs, rj_store_path(store, "ramjet", &path), false, err));
+    RJ_TRY(rj_kv_open(store->fs, rj_store_path(store, "ramjet/state.mdb", &path), table_names,
                       RJ_COUNT(table_names), &store->kv, err));
-    RJ_TRY(rj_fs_sync_directory(store->fs, inside(store, "ramjet", &path), err));
+    RJ_TRY(rj_fs_sync_directory(store->fs, rj_store_path(store, "ramjet", &path), err));
     RJ_TRY(rj_fs_sync_directory(store->fs, rj_path_parent(&parent, store->log_directory), err));
     return rj_fs_sync_directory(store->fs, store->directory, err);
-}
-
-static rj_status refuse_foreign_log(rj_store *store, rj_error *err)
-{
-    rj_buf names = {0};
-    rj_status rc = rj_fs_list(store->fs, store->log_directory, &names, err);
-    RJ_NAMES_EACH (name, &names) {
-        int64_t position;
-        if (rj_position_of_name(name, &position))
-            rc =
-                rj_error_set(err, RJ_EINVAL,
-                             "%s has a log, but Ramjet's state for it is not in %s/ramjet; a store "
-                             "that Apache wrote cannot be opened yet",
-                             store->log_directory, store->directory);
-    }
-    rj_buf_free(&names);
-    return rc;
 }
 
 /* A new store takes its geometry from the settings; an old one keeps its own. */
@@ -170,7 +149,7 @@ static rj_status settle_format(rj_store *store, int64_t geometry[2], rj_error *e
                geometry[0], geometry[1] * RJ_ENTRY_BYTES);
     if (version > 0)
         return RJ_OK;
-    RJ_TRY(refuse_foreign_log(store, err));
+
     rj_path parent; /* A process that died may have made the store's directory and not synced it. */
     RJ_TRY(rj_fs_sync_directory(store->fs, rj_path_parent(&parent, store->directory), err));
     txn = rj_txn_write(store->kv);
@@ -196,16 +175,6 @@ static rj_status load_state(rj_store *store, rj_error *err)
     return rc;
 }
 
-/* Tells Apache, should it come next, that the queues may lag behind the log. */
-static rj_status mark_running(rj_store *store, rj_error *err)
-{
-    rj_path path;
-    rj_file *file;
-    RJ_TRY(rj_file_open(store->fs, inside(store, "abort", &path), RJ_OPEN_CREATE, &file, err));
-    rj_file_close(file);
-    return rj_fs_sync_directory(store->fs, store->directory, err);
-}
-
 static rj_status start_workers(rj_store *store, rj_error *err)
 {
     bool zeroes = store->conf->flush_mode == RJ_FLUSH_SYNC;
@@ -225,11 +194,12 @@ static rj_status open_store(rj_store *store, rj_error *err)
     int64_t geometry[2];
     RJ_TRY(take_lock(store, err));
     RJ_TRY(open_state(store, err));
+    RJ_TRY(rj_apache_take_over(store, err));
     RJ_TRY(settle_format(store, geometry, err));
     store->queue_files.entries_per_file = geometry[1];
     RJ_TRY(rj_commitlog_load(&store->log, geometry[0], 0, store->logger, err));
     RJ_TRY(load_state(store, err));
-    RJ_TRY(mark_running(store, err));
+    RJ_TRY(rj_apache_mark_running(store, err));
     RJ_TRY(rj_recover(store, err));
     rj_prepare_step(store);
     return store->conf->no_threads ? RJ_OK : start_workers(store, err);
@@ -289,7 +259,7 @@ static rj_status finish(rj_store *store, rj_error *err)
     RJ_TRY(rj_commitlog_erase_litter(&store->log, err));
     RJ_TRY(rj_apache_export(store, err));
     rj_path path;
-    RJ_TRY(rj_fs_remove(store->fs, inside(store, "abort", &path), err));
+    RJ_TRY(rj_fs_remove(store->fs, rj_store_path(store, "abort", &path), err));
     return rj_fs_sync_directory(store->fs, store->directory, err);
 }
 

@@ -12,7 +12,13 @@ enum { RJ_STORE_DESCRIPTORS_MAX = 224 }; /* The most that a store keeps open. */
 rj_status rj_store_open_live(const char *directory, const rj_store_conf *conf, rj_store **out,
                              rj_error *err);
 
-/* Frees the store and writes nothing more, as if the process had died. For tests. */
+/* Loads a store as of its last checkpoint, for tools that look at one. It takes no lock, runs no
+ * recovery and changes nothing, so it works on a store that is damaged or in use. All three
+ * positions stand at the checkpoint. Only scans, fetches and queries may follow. */
+rj_status rj_store_inspect(const char *directory, const rj_store_conf *conf, rj_store **out,
+                           rj_error *err);
+
+/* Frees the store and writes nothing more, as if the process had died. */
 void rj_store_abandon(rj_store *store);
 
 #endif
