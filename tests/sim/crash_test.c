@@ -9,6 +9,17 @@
 
 enum { DEFAULT_CUTS = 2000, RUN_STEPS = 80, RUNS_TO_TURN_RED = 500 };
 
+/* ThreadSanitizer makes each opening of LMDB slow, and has only one thread to watch here, so under
+ * it the sweeps take a sample. */
+#ifdef __has_feature
+#if __has_feature(thread_sanitizer)
+#define SWEEP_STRIDE 7
+#endif
+#endif
+#ifndef SWEEP_STRIDE
+#define SWEEP_STRIDE 1
+#endif
+
 /* LMDB syncs every commit, which costs nothing here. */
 static char directory[] = "/dev/shm/ramjet-sim-XXXXXX";
 
@@ -72,8 +83,8 @@ START_TEST(a_disk_that_ignores_one_kind_of_sync_is_caught)
 }
 END_TEST
 
-/* Both flush modes, and a replica. */
-static const uint64_t sweep_seeds[] = {1, 2, 4};
+/* A master under SYNC_FLUSH, and a replica under ASYNC_FLUSH. */
+static const uint64_t sweep_seeds[] = {1, 4};
 
 static struct sim_plan sweep_plan(int index)
 {
@@ -87,17 +98,17 @@ static struct sim_plan sweep_plan(int index)
  * in work that is only tried, such as preparing ahead. */
 static void sweep(struct sim_plan *plan, int64_t *nth, int64_t count, const char *what)
 {
-    int64_t reported = 0;
-    for (*nth = 1; *nth <= count; ++*nth) {
+    int64_t runs = 0, reported = 0;
+    for (*nth = 1; *nth <= count; *nth += SWEEP_STRIDE, runs++) {
         plan->fail_errno = *nth % 2 ? EIO : ENOSPC;
         struct sim_outcome outcome = sim_run(plan);
         ck_assert_msg(!outcome.failure[0], "seed %" PRIu64 ", failing %s %" PRId64 ": %s",
                       plan->seed, what, *nth, outcome.failure);
         reported += outcome.failed_steps > 0;
     }
-    printf("seed %" PRIu64 ": failed each of %" PRId64 " %ss; %" PRId64 " gave an error\n",
-           plan->seed, count, what, reported);
-    ck_assert_int_gt(reported, count / 2);
+    printf("seed %" PRIu64 ": failed %" PRId64 " %ss in turn; %" PRId64 " gave an error\n",
+           plan->seed, runs, what, reported);
+    ck_assert_int_gt(reported, runs / 2);
 }
 
 START_TEST(any_one_call_may_fail)

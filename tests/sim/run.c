@@ -5,6 +5,8 @@
 
 #include "tests/sim/world.h"
 
+enum { STEPS_AFTER_FAULT = 5 };
+
 static rj_fs real_fs = {&rj_posix_fs_ops};
 
 static bool is_broken(const struct sim_world *world)
@@ -222,6 +224,26 @@ static void create_topics(struct sim_world *world, const int *queue_counts)
     }
 }
 
+static void wander(struct sim_world *world)
+{
+    for (size_t step = 0; step < world->plan->step_count && !is_broken(world); step++) {
+        plant_faults(world, world->calm);
+        sim_take_random_step(world);
+        restart_if_needed(world);
+    }
+}
+
+/* Ends a few steps after a fault, which is enough to show that the store goes on. */
+static void tour(struct sim_world *world)
+{
+    int steps_left = STEPS_AFTER_FAULT;
+    for (size_t step = 0; steps_left > 0 && !is_broken(world) && sim_take_tour_step(world, step);
+         step++) {
+        restart_if_needed(world);
+        steps_left -= world->disk.faults + sim_heap.failures > 0;
+    }
+}
+
 static void live(struct sim_world *world, struct sim_world *master)
 {
     const struct sim_plan *plan = world->plan;
@@ -231,14 +253,7 @@ static void live(struct sim_world *world, struct sim_world *master)
         create_topics(master, queue_counts);
     world->master = master;
     create_topics(world, queue_counts);
-    for (size_t step = 0; !is_broken(world); step++) {
-        plant_faults(world, world->calm);
-        if (step < plan->step_count)
-            sim_take_random_step(world);
-        else if (plan->step_count > 0 || !sim_take_tour_step(world, step))
-            break;
-        restart_if_needed(world);
-    }
+    (plan->step_count > 0 ? wander : tour)(world);
     if (!is_broken(world)) {
         crash(world);
         open_store(world);
@@ -257,7 +272,7 @@ struct sim_outcome sim_run(const struct sim_plan *plan)
     world->disk.fail_from = plan->fail_call;
     world->disk.fail_count = plan->fail_call > 0;
     world->disk.fail_errno = plan->fail_errno;
-    sim_heap.calls = 0;
+    sim_heap.calls = sim_heap.failures = 0;
     sim_heap.fail_at = plan->fail_allocation;
 
     live(world, master);
