@@ -15,7 +15,7 @@ check_LTLIBRARIES =
 TESTS =
 unit_tests =
 CLEANFILES =
-EXTRA_DIST = LICENSE README.md docs scripts
+EXTRA_DIST = .ci .clang-format .clang-tidy LICENSE README.md docs examples pyproject.toml scripts
 
 pkginclude_HEADERS = include/ramjet/base.h include/ramjet/store.h
 pkgconfigdir = $(libdir)/pkgconfig
@@ -30,3 +30,8 @@ include frontends/module.am
 include cli/module.am
 include bench/module.am
 include tests/module.am
+
+# Directories in EXTRA_DIST are copied whole.
+dist-hook:
+	find $(distdir) -type d -exec chmod u+w {} +
+	find $(distdir) '(' -name __pycache__ -o -name '.*_cache' ')' -prune -exec rm -rf {} +

@@ -2,12 +2,16 @@ AC_INIT([Ramjet], [0.1.0], [], [ramjet])
 AC_CONFIG_AUX_DIR([build-aux])
 AC_CONFIG_MACRO_DIRS([m4])
 AC_CONFIG_SRCDIR([include/ramjet/store.h])
-AM_INIT_AUTOMAKE([foreign subdir-objects tar-ustar -Wall])
+AM_INIT_AUTOMAKE([foreign serial-tests subdir-objects tar-ustar -Wall -Wno-portability])
 AM_SILENT_RULES([yes])
 
+AC_CHECK_TOOLS([CC], [gcc cc clang])
+AS_IF([test -z "$CC"], [AC_MSG_ERROR([a C compiler is missing. On Debian: apt install gcc libc6-dev])])
 AC_PROG_CC
 AM_PROG_AR
 LT_INIT([disable-static])
+
+m4_ifndef([PKG_PROG_PKG_CONFIG], [m4_fatal([pkg-config is missing. On Debian: apt install pkg-config])])
 
 dnl Everything that is missing is named in one message.
 missing=
