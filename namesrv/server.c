@@ -61,7 +61,7 @@ static rj_status start(rj_namesrv *server, const struct rj_namesrv_setup *setup,
         .frame_max_bytes = RJ_FRAME_MAX_BYTES,
         .idle_seconds = setup->idle_seconds ? RJ_MAX(setup->idle_seconds, 0) : DEFAULT_IDLE_SECONDS,
     };
-    rj_admission_init(&server->own_admission, RESERVED_DESCRIPTORS);
+    RJ_TRY(rj_admission_init(&server->own_admission, RESERVED_DESCRIPTORS, err));
     rj_listener_start(server->listener, &server->loop, 1, &conf,
                       setup->admission ? setup->admission : &server->own_admission);
     return rj_loop_start(server->loop, "namesrv", err);

@@ -7,7 +7,7 @@
 
 #include "remoting/codes.h"
 
-enum { ACCEPTS_PER_TURN = 64, DESCRIPTORS_MAX = 1 << 20 };
+enum { ACCEPTS_PER_TURN = 64, CONNECTIONS_MIN = 16, DESCRIPTORS_MAX = 1 << 20 };
 #define RETRY_SECONDS 0.1
 
 struct rj_listener {
@@ -32,13 +32,19 @@ struct arrival {
     struct rj_conn_conf conf;
 };
 
-void rj_admission_init(struct rj_admission *admission, int reserved)
+rj_status rj_admission_init(struct rj_admission *admission, int reserved, rj_error *err)
 {
     struct rlimit limit;
     RJ_ASSERT(getrlimit(RLIMIT_NOFILE, &limit) == 0);
     int descriptors = (int)RJ_MIN(limit.rlim_cur, DESCRIPTORS_MAX);
     admission->population = 0;
-    admission->limit = descriptors - RJ_MIN(reserved, descriptors / 2);
+    admission->limit = descriptors - reserved;
+    if (admission->limit < CONNECTIONS_MIN)
+        return rj_error_set(err, RJ_EINVAL,
+                            "the limit on open files is %d, but must be at least %d; raise it "
+                            "(ulimit -n, LimitNOFILE)",
+                            descriptors, reserved + CONNECTIONS_MIN);
+    return RJ_OK;
 }
 
 static void adopt(rj_task *task)

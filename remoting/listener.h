@@ -12,8 +12,8 @@ struct rj_admission {
     int limit; /* A connection beyond it is told why and closed. */
 };
 
-/* Sets the limit so that `reserved` descriptors, or at most half of all, stay free for files. */
-void rj_admission_init(struct rj_admission *admission, int reserved);
+/* Sets the limit so that `reserved` descriptors stay free for files. Fails if too few are left. */
+rj_status rj_admission_init(struct rj_admission *admission, int reserved, rj_error *err);
 
 /* Binds and listens, so that a taken port shows early. Peers wait until rj_listener_start. */
 rj_status rj_listener_open(const struct rj_address *address, rj_listener **out, rj_error *err);

@@ -37,6 +37,7 @@ typedef struct rj_core {
     pthread_mutex_t groups_lock; /* Groups, members and queue locks; never held across I/O. */
     struct rj_group *groups;
     struct rj_queue_lock *queue_locks;
+    size_t queue_lock_bytes;
     int64_t queue_locks_swept_ms;
 } rj_core;
 

@@ -47,6 +47,7 @@ typedef struct rj_lane {
 
     /* Pulls. */
     rj_list parked;
+    size_t pull_count; /* The sum of its clients'. */
     int64_t first_deadline_ms;
     rj_buf records;
 } rj_lane;

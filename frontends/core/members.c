@@ -295,11 +295,15 @@ rj_refusal rj_members_filter(rj_client *client, rj_str group, rj_str topic, int6
     return refusal;
 }
 
-bool rj_members_start_by_time(rj_client *client, rj_str group)
+bool rj_members_start_by_time(rj_client *client, rj_str name)
 {
     rj_core *core = client->lane->core;
     pthread_mutex_lock(&core->groups_lock);
-    const struct rj_member *member = member_of(client, rj_group_entry(core, group));
+    const struct rj_group *group = rj_group_entry(core, name);
+    const struct rj_member *member = member_of(client, group);
+    /* A client may ask on another connection than that of its heartbeats. */
+    if (!member && group && !rj_list_empty(&group->members))
+        member = RJ_CONTAINER(group->members.prev, struct rj_member, group_link);
     bool by_time = member && member->consume_from == RJ_CONSUME_FROM_TIMESTAMP;
     pthread_mutex_unlock(&core->groups_lock);
     return by_time;

@@ -70,8 +70,9 @@ rj_refusal rj_members_each(rj_core *core, rj_str group, rj_member_visitor *visit
 rj_refusal rj_members_filter(rj_client *client, rj_str group, rj_str topic, int64_t version,
                              rj_filter **out, rj_error *err);
 
-/* Whether the client has said that it starts new queues from a time. Any thread. */
-bool rj_members_start_by_time(rj_client *client, rj_str group);
+/* Whether the client starts new queues from a time; if it is no member, whether the group's latest
+ * heartbeat said so. Any thread. */
+bool rj_members_start_by_time(rj_client *client, rj_str name);
 
 /* For the lane. */
 void rj_members_expire(rj_client *client, int64_t now_ms);

@@ -10,7 +10,9 @@
 enum {
     EXAMINED_MAX = 4096,
     READS_PER_CLIENT_MAX = 4,
-    FILTER_BYTES_PER_PULL = 512, /* A pull with a filter of its own counts for more, by its size. */
+    FILTER_BYTES_PER_PULL = 512, /* A pull with a filter counts for more, by its size. */
+    PULLS_SWEPT_PER_MS = 100,
+    SWEEP_PAUSE_MAX_MS = 1000,
 };
 
 enum state {
@@ -54,6 +56,7 @@ static void end_pull(struct pull *pull)
     rj_list_remove(&pull->client_link);
     rj_list_remove(&pull->state_link);
     client->pull_count -= pull->weight;
+    client->lane->pull_count -= pull->weight;
     release_holdings(pull);
     free(pull);
     rj_client_release(client);
@@ -240,6 +243,7 @@ void rj_pulls_expire(rj_lane *lane, int64_t now_ms)
     if (now_ms < lane->first_deadline_ms)
         return;
     lane->first_deadline_ms = INT64_MAX;
+    int64_t pause_ms = (int64_t)RJ_MIN(lane->pull_count / PULLS_SWEPT_PER_MS, SWEEP_PAUSE_MAX_MS);
     RJ_LIST_EACH (struct pull, pull, &lane->parked, state_link) {
         if (pull->deadline_ms > now_ms) {
             lane->first_deadline_ms = RJ_MIN(lane->first_deadline_ms, pull->deadline_ms);
@@ -250,6 +254,8 @@ void rj_pulls_expire(rj_lane *lane, int64_t now_ms)
         if (rj_store_unwatch(lane->core->store, &pull->watch))
             try_again(pull);
     }
+    /* Among many pulls one is always due, and each sweep visits them all. */
+    lane->first_deadline_ms = RJ_MAX(lane->first_deadline_ms, now_ms + pause_ms);
 }
 
 void rj_pulls_cancel(rj_client *client)
@@ -288,8 +294,6 @@ static rj_refusal admit(rj_client *client, const struct rj_pull_request *request
     struct rj_place place = request->place;
     struct rj_fetch *fetch = &pull->fetch;
     RJ_REQUIRE(check_access(core, place, &fetch->topic, err));
-    if (request->max_count < 1)
-        return rj_refuse(err, RJ_REFUSED_INVALID, "a pull must ask for at least one message");
     if (request->has_expression)
         RJ_REQUIRE(
             rj_filter_compile(request->expression_type, request->expression, &pull->filter, err));
@@ -302,15 +306,16 @@ static rj_refusal admit(rj_client *client, const struct rj_pull_request *request
     int64_t max_count = core->conf->pull_max_count, max_bytes = core->conf->pull_max_bytes;
     fetch->queue_id = place.queue_id;
     fetch->queue_offset = pull->asked_offset = request->queue_offset;
-    fetch->max_count = (size_t)RJ_MIN(request->max_count, max_count);
+    /* Go's pull consumer asks for 0 by default, and Apache then gives one. */
+    fetch->max_count = (size_t)RJ_MAX(1, RJ_MIN(request->max_count, max_count));
     fetch->max_bytes =
         (size_t)(request->max_bytes > 0 ? RJ_MIN(request->max_bytes, max_bytes) : max_bytes);
     fetch->max_examined = EXAMINED_MAX;
     fetch->sieve = rj_filter_sieve(pull->filter);
     if (request->hold_ms > 0)
         pull->deadline_ms = rj_monotonic_ms() + RJ_MIN(request->hold_ms, RJ_PULL_HOLD_MAX_MS);
-    pull->weight =
-        1 + (request->has_expression ? rj_filter_bytes(pull->filter) / FILTER_BYTES_PER_PULL : 0);
+    /* A heartbeat's filter counts too: after the next heartbeat, only pulls keep it alive. */
+    pull->weight = 1 + rj_filter_bytes(pull->filter) / FILTER_BYTES_PER_PULL;
     return RJ_ACCEPTED;
 }
 
@@ -318,10 +323,12 @@ static rj_refusal admit(rj_client *client, const struct rj_pull_request *request
 static rj_refusal keep(const struct pull *pull, enum progress progress, rj_error *err)
 {
     rj_client *client = pull->client;
-    if (client->pull_count + pull->weight > RJ_PULLS_PER_CLIENT_MAX)
+    bool crowded = client->lane->pull_count >= RJ_PULLS_PER_LANE_MAX;
+    int limit = crowded ? RJ_PULLS_PER_CLIENT_MIN : RJ_PULLS_PER_CLIENT_MAX;
+    if (client->pull_count + pull->weight > (size_t)limit)
         return rj_refuse(err, RJ_REFUSED_FAULT,
-                         "this connection has too many pulls waiting; the limit is %d",
-                         RJ_PULLS_PER_CLIENT_MAX);
+                         "this connection has too many pulls waiting; the limit is %d%s", limit,
+                         crowded ? " while others have many" : "");
     struct pull *kept = malloc(sizeof *kept);
     if (!kept)
         return rj_refuse_nomem(err);
@@ -329,6 +336,7 @@ static rj_refusal keep(const struct pull *pull, enum progress progress, rj_error
     rj_list_init(&kept->state_link);
     rj_list_append(&client->pulls, &kept->client_link);
     client->pull_count += kept->weight;
+    client->lane->pull_count += kept->weight;
     rj_client_retain(client);
     proceed(kept, progress);
     return RJ_ACCEPTED;

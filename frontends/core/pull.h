@@ -6,7 +6,13 @@
 #include "frontends/core/progress.h"
 #include "storage/fetch.h"
 
-enum { RJ_PULLS_PER_CLIENT_MAX = 131072, RJ_PULL_HOLD_MAX_MS = 600000 };
+enum {
+    RJ_PULLS_PER_CLIENT_MAX = 131072,
+    /* Once a lane has this many waiting, each of its clients may have only a few. */
+    RJ_PULLS_PER_LANE_MAX = 2 * RJ_PULLS_PER_CLIENT_MAX,
+    RJ_PULLS_PER_CLIENT_MIN = 256,
+    RJ_PULL_HOLD_MAX_MS = 600000,
+};
 
 struct rj_pull_request {
     struct rj_place place;

@@ -31,6 +31,7 @@ static void remove_lock(rj_core *core, struct rj_queue_lock *lock)
 {
     RJ_ASSERT(core->queue_locks);
     HASH_DEL(core->queue_locks, lock);
+    core->queue_lock_bytes -= sizeof *lock + lock->key.size + lock->owner.size;
     free(lock);
 }
 
@@ -52,19 +53,26 @@ static void sweep(rj_core *core, int64_t now_ms)
 
 static struct rj_queue_lock *add_lock(rj_core *core, rj_str key, rj_str owner)
 {
-    if (HASH_COUNT(core->queue_locks) >= RJ_QUEUE_LOCKS_MAX)
+    size_t size = sizeof(struct rj_queue_lock) + key.size + owner.size;
+    if (core->queue_lock_bytes + size > RJ_QUEUE_LOCKS_MAX_BYTES) {
+        rj_log_limited(&core->setup.logger, &core->complaints, RJ_LOG_WARN,
+                       "refusing new queue locks: they have reached the limit of %d bytes",
+                       RJ_QUEUE_LOCKS_MAX_BYTES);
         return NULL;
-    struct rj_queue_lock *lock = calloc(1, sizeof *lock + key.size + owner.size);
+    }
+    struct rj_queue_lock *lock = calloc(1, size);
     if (!lock)
         return NULL;
     char *bytes = (char *)(lock + 1);
     rj_put_str(rj_put_str(bytes, key), owner);
     lock->key = (rj_str){bytes, key.size};
     lock->owner = (rj_str){bytes + key.size, owner.size};
-    if (RJ_HASH_ADD(core->queue_locks, lock->key, lock))
-        return lock;
-    free(lock);
-    return NULL;
+    if (!RJ_HASH_ADD(core->queue_locks, lock->key, lock)) {
+        free(lock);
+        return NULL;
+    }
+    core->queue_lock_bytes += size;
+    return lock;
 }
 
 bool rj_queue_lock(rj_core *core, struct rj_place place, rj_str client_id, int64_t now_ms)

@@ -5,7 +5,7 @@
 
 #include "frontends/core/progress.h"
 
-enum { RJ_QUEUE_LEASE_MS = 60000, RJ_QUEUE_LOCKS_MAX = 1000000 };
+enum { RJ_QUEUE_LEASE_MS = 60000, RJ_QUEUE_LOCKS_MAX_BYTES = 128 << 20 };
 
 /* Takes or renews a lock, and tells whether it is the client's now. Any thread. */
 bool rj_queue_lock(rj_core *core, struct rj_place place, rj_str client_id, int64_t now_ms);

@@ -67,10 +67,22 @@ static rj_refusal join(struct rj_call *call, rj_str client_id, const json_t *con
     return refusal;
 }
 
+/* A Java client that has agreed on short heartbeats with an Apache broker at this address goes on
+ * leaving its subscriptions out until it is told that they have changed. */
+static rj_refusal ask_for_subscriptions(struct rj_call *call)
+{
+    struct rj_frame frame = rj_frame_reply(call->out, &call->command->head, RJ_REPLY_SUCCESS, NULL);
+    rj_frame_str(&frame, "IS_SUB_CHANGE", RJ_STR("true"));
+    rj_frame_end(&frame, RJ_NO_STR);
+    return RJ_ACCEPTED;
+}
+
 /* One heartbeat speaks for all groups of a process, so one group's fault stops no other. A group
  * that may not be created learns so from its pulls, as with Apache. */
 static rj_refusal heartbeat(struct rj_call *call, const json_t *body)
 {
+    if (rj_json_bool(body, "withoutSub", false))
+        return ask_for_subscriptions(call);
     rj_refusal first = RJ_ACCEPTED;
     size_t i;
     const json_t *consumer;

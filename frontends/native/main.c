@@ -144,7 +144,8 @@ static rj_status open_core(struct broker *broker, rj_error *err)
     const struct rj_native_conf *conf = &settings->native;
     RJ_TRY(resolve("bindAddress", conf->bind_host, (int)conf->port, &broker->bound, err));
     RJ_TRY(resolve("brokerIP1", conf->advertised_host, (int)conf->port, &broker->advertised, err));
-    rj_admission_init(&broker->admission, RJ_STORE_DESCRIPTORS_MAX + OWN_DESCRIPTORS);
+    int reserved = RJ_STORE_DESCRIPTORS_MAX + rj_native_descriptors(conf) + OWN_DESCRIPTORS;
+    RJ_TRY(rj_admission_init(&broker->admission, reserved, err));
     RJ_TRY(rj_store_open_live(conf->store_directory, &settings->store, &broker->store, err));
     struct rj_core_setup setup = {.conf = &settings->core,
                                   .store_conf = &settings->store,

@@ -98,6 +98,12 @@ static size_t choose_loop_count(const struct rj_native_conf *conf)
     return (size_t)RJ_MIN(cores, DEFAULT_LOOPS_MAX);
 }
 
+int rj_native_descriptors(const struct rj_native_conf *conf)
+{
+    /* Two listeners, and an epoll set and an eventfd for each loop. */
+    return 2 + 2 * (int)choose_loop_count(conf);
+}
+
 static rj_status start_loops(struct rj_native *server, rj_error *err)
 {
     rj_core *core = server->setup.core;

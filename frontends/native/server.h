@@ -16,6 +16,9 @@ struct rj_native_setup {
     struct rj_admission *admission;
 };
 
+/* How many descriptors it keeps open besides those of connections. */
+int rj_native_descriptors(const struct rj_native_conf *conf);
+
 rj_status rj_native_start(const struct rj_native_setup *setup, struct rj_native **out,
                           rj_error *err);
 
