@@ -29,7 +29,8 @@ static inline bool rj_str_equal(rj_str a, rj_str b)
 
 static inline bool rj_str_starts_with(rj_str str, rj_str prefix)
 {
-    return str.size >= prefix.size && rj_str_equal((rj_str){str.data, prefix.size}, prefix);
+    return prefix.size == 0 ||
+           (str.data && str.size >= prefix.size && memcmp(str.data, prefix.data, prefix.size) == 0);
 }
 
 /* Drops blanks and control characters at both ends, as Java's String.trim does. */
