@@ -85,3 +85,15 @@ void rj_buf_free(rj_buf *buf)
     free(buf->data);
     *buf = (rj_buf){0};
 }
+
+static int compare_i64(const void *a, const void *b)
+{
+    int64_t left = *(const int64_t *)a, right = *(const int64_t *)b;
+    return (left > right) - (left < right);
+}
+
+void rj_buf_sort_i64(rj_buf *buf)
+{
+    if (buf->size > 0)
+        qsort(buf->data, RJ_BUF_COUNT(buf, int64_t), sizeof(int64_t), compare_i64);
+}

@@ -66,6 +66,8 @@ static inline void rj_buf_clear(rj_buf *buf)
 #define RJ_BUF_ITEMS(buf, type) ((type *)(void *)(buf)->data)
 #define RJ_BUF_COUNT(buf, type) ((buf)->size / sizeof(type))
 
+void rj_buf_sort_i64(rj_buf *buf);
+
 void rj_buf_add_int(rj_buf *buf, int64_t value);
 void rj_buf_printf(rj_buf *buf, const char *format, ...) RJ_PRINTF(2, 3);
 /* Adds `text` as a JSON string with its quotes. Bytes that are not UTF-8 become U+FFFD. */

@@ -115,6 +115,16 @@ void rj_file_cache_release(rj_file_cache *cache, rj_cached_file *cached)
     close_all(&doomed);
 }
 
+bool rj_file_cache_in_use(rj_file_cache *cache, uint64_t owner)
+{
+    bool in_use = false;
+    pthread_mutex_lock(&cache->lock);
+    RJ_HASH_EACH (rj_cached_file, cached, cache->by_key)
+        in_use |= cached->key.owner == owner && cached->users > 0;
+    pthread_mutex_unlock(&cache->lock);
+    return in_use;
+}
+
 void rj_file_cache_forget(rj_file_cache *cache, uint64_t owner)
 {
     rj_list doomed;

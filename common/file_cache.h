@@ -44,6 +44,8 @@ rj_status rj_file_cache_open(rj_file_cache *cache, struct rj_file_key key, const
 /* Ends a use that either call above began. Takes NULL. */
 void rj_file_cache_release(rj_file_cache *cache, rj_cached_file *cached);
 
+bool rj_file_cache_in_use(rj_file_cache *cache, uint64_t owner);
+
 /* Closes an owner's files, each as soon as it is out of use. Call it after removing them, or a
  * reader could open one again in between. */
 void rj_file_cache_forget(rj_file_cache *cache, uint64_t owner);

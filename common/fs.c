@@ -113,6 +113,12 @@ rj_status rj_file_erase(rj_file *file, struct rj_extent extent, rj_error *err)
     return outcome(errnum, "punch a hole in", file->path, err);
 }
 
+rj_status rj_file_set_modified(rj_file *file, int64_t wall_ms, rj_error *err)
+{
+    int errnum = file->fs->ops->set_modified(file->fs, file->handle, wall_ms);
+    return outcome(errnum, "set the time of", file->path, err);
+}
+
 rj_status rj_file_sync(rj_file *file, rj_error *err)
 {
     return outcome(file->fs->ops->sync(file->fs, file->handle), "sync", file->path, err);
@@ -190,6 +196,11 @@ rj_status rj_fs_sync_directory(rj_fs *fs, const char *path, rj_error *err)
 rj_status rj_fs_sync_all(rj_fs *fs, const char *path, rj_error *err)
 {
     return outcome(fs->ops->sync_all(fs, path), "sync the file system of", path, err);
+}
+
+rj_status rj_fs_space(rj_fs *fs, const char *path, struct rj_space *space, rj_error *err)
+{
+    return outcome(fs->ops->space(fs, path, space), "measure the file system of", path, err);
 }
 
 rj_status rj_fs_load(rj_fs *fs, const char *path, size_t max_bytes, rj_buf *out, rj_error *err)

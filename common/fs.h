@@ -27,6 +27,11 @@ struct rj_file_info {
     bool is_directory;
 };
 
+struct rj_space {
+    int64_t used_bytes;
+    int64_t available_bytes; /* To a user who is not root. */
+};
+
 /* Each operation returns 0 or an errno value, and may be called from any thread. */
 struct rj_fs_ops {
     int (*open)(rj_fs *fs, const char *path, enum rj_open_mode mode, void **file);
@@ -42,6 +47,7 @@ struct rj_fs_ops {
     int (*resize)(rj_fs *fs, void *file, int64_t size_bytes);     /* Growth is sparse. */
     int (*reserve)(rj_fs *fs, void *file, int64_t size_bytes);    /* Allocates the blocks too. */
     int (*erase)(rj_fs *fs, void *file, struct rj_extent extent); /* Reads as zeros afterwards. */
+    int (*set_modified)(rj_fs *fs, void *file, int64_t wall_ms);
     int (*sync)(rj_fs *fs, void *file);
     /* Takes the lock that Java takes, on byte 0, until the file is closed. EBUSY if held. */
     int (*lock)(rj_fs *fs, void *file);
@@ -56,9 +62,13 @@ struct rj_fs_ops {
     int (*sync_directory)(rj_fs *fs, const char *path);
     /* Syncs every file and directory of the file system that holds `path`. */
     int (*sync_all)(rj_fs *fs, const char *path);
+    int (*space)(rj_fs *fs, const char *path, struct rj_space *space);
 
     /* LMDB does its own I/O; it asks here before each commit, and a failure aborts the commit. */
     int (*before_commit)(rj_fs *fs);
+
+    /* The wall clock that dates files and records, so that a test can age a store. */
+    int64_t (*now_ms)(rj_fs *fs);
 };
 
 /* An implementation embeds this. */
@@ -90,6 +100,7 @@ rj_status rj_file_write(rj_file *file, const char *data, size_t size, int64_t of
 rj_status rj_file_resize(rj_file *file, int64_t size_bytes, rj_error *err);
 rj_status rj_file_reserve(rj_file *file, int64_t size_bytes, rj_error *err);
 rj_status rj_file_erase(rj_file *file, struct rj_extent extent, rj_error *err);
+rj_status rj_file_set_modified(rj_file *file, int64_t wall_ms, rj_error *err);
 rj_status rj_file_sync(rj_file *file, rj_error *err);
 rj_status rj_file_lock(rj_file *file, rj_error *err);
 
@@ -104,6 +115,12 @@ rj_status rj_fs_remove_tree(rj_fs *fs, const char *path, rj_error *err);
 rj_status rj_fs_rename(rj_fs *fs, const char *from, const char *to, rj_error *err);
 rj_status rj_fs_sync_directory(rj_fs *fs, const char *path, rj_error *err);
 rj_status rj_fs_sync_all(rj_fs *fs, const char *path, rj_error *err);
+rj_status rj_fs_space(rj_fs *fs, const char *path, struct rj_space *space, rj_error *err);
+
+static inline int64_t rj_fs_now_ms(rj_fs *fs)
+{
+    return fs->ops->now_ms(fs);
+}
 
 /* Replaces `out` with a whole file. RJ_ETOOBIG beyond `max_bytes`. */
 rj_status rj_fs_load(rj_fs *fs, const char *path, size_t max_bytes, rj_buf *out, rj_error *err);

@@ -11,8 +11,10 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
+#include "common/clock.h"
 #include "common/fs.h"
 
 enum {
@@ -175,6 +177,13 @@ static int posix_erase(rj_fs *fs, void *file, struct rj_extent extent)
     return errno_unless(fallocate(fd_of(file), mode, extent.offset, (off_t)extent.size) == 0);
 }
 
+static int posix_set_modified(rj_fs *fs, void *file, int64_t wall_ms)
+{
+    (void)fs;
+    struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, {wall_ms / 1000, wall_ms % 1000 * 1000000}};
+    return errno_unless(futimens(fd_of(file), times) == 0);
+}
+
 static int posix_sync(rj_fs *fs, void *file)
 {
     (void)fs;
@@ -261,6 +270,23 @@ static int posix_sync_all(rj_fs *fs, const char *path)
     return with_directory(path, syncfs);
 }
 
+static int posix_space(rj_fs *fs, const char *path, struct rj_space *space)
+{
+    (void)fs;
+    struct statvfs status;
+    if (statvfs(path, &status) != 0)
+        return errno;
+    space->used_bytes = (int64_t)((status.f_blocks - status.f_bfree) * status.f_frsize);
+    space->available_bytes = (int64_t)(status.f_bavail * status.f_frsize);
+    return 0;
+}
+
+static int64_t posix_now_ms(rj_fs *fs)
+{
+    (void)fs;
+    return rj_wall_ms();
+}
+
 static int posix_before_commit(rj_fs *fs)
 {
     (void)fs;
@@ -276,6 +302,7 @@ const struct rj_fs_ops rj_posix_fs_ops = {
     .resize = posix_resize,
     .reserve = posix_reserve,
     .erase = posix_erase,
+    .set_modified = posix_set_modified,
     .sync = posix_sync,
     .lock = posix_lock,
     .stat = posix_stat,
@@ -285,5 +312,7 @@ const struct rj_fs_ops rj_posix_fs_ops = {
     .rename = posix_rename,
     .sync_directory = posix_sync_directory,
     .sync_all = posix_sync_all,
+    .space = posix_space,
     .before_commit = posix_before_commit,
+    .now_ms = posix_now_ms,
 };

@@ -41,7 +41,8 @@ static rj_txn begin(rj_kv *kv, unsigned flags)
     return txn;
 }
 
-static rj_status open_tables(rj_kv *kv, const char *const *tables, size_t count, rj_error *err)
+static rj_status open_tables(rj_kv *kv, unsigned read_only, const char *const *tables, size_t count,
+                             rj_error *err)
 {
     int failure = mdb_env_create(&kv->env);
     if (failure == 0)
@@ -49,17 +50,17 @@ static rj_status open_tables(rj_kv *kv, const char *const *tables, size_t count,
     if (failure == 0)
         failure = mdb_env_set_maxdbs(kv->env, (MDB_dbi)count);
     if (failure == 0)
-        failure = mdb_env_open(kv->env, kv->path, MDB_NOSUBDIR | MDB_NOTLS, 0666);
+        failure = mdb_env_open(kv->env, kv->path, MDB_NOSUBDIR | MDB_NOTLS | read_only, 0666);
     if (failure != 0)
         return describe(kv, failure, err);
-    rj_txn txn = rj_txn_write(kv);
+    rj_txn txn = begin(kv, read_only);
     for (size_t i = 0; i < count && txn.failure == 0; i++)
-        txn.failure = mdb_dbi_open(txn.mdb, tables[i], MDB_CREATE, &kv->tables[i]);
+        txn.failure = mdb_dbi_open(txn.mdb, tables[i], read_only ? 0 : MDB_CREATE, &kv->tables[i]);
     return rj_txn_commit(&txn, err);
 }
 
-rj_status rj_kv_open(rj_fs *fs, const char *path, const char *const *tables, size_t table_count,
-                     rj_kv **out, rj_error *err)
+rj_status rj_kv_open(rj_fs *fs, const char *path, enum rj_open_mode mode, const char *const *tables,
+                     size_t table_count, rj_kv **out, rj_error *err)
 {
     *out = NULL;
     rj_kv *kv = calloc(1, sizeof *kv + table_count * sizeof(MDB_dbi));
@@ -67,7 +68,9 @@ rj_status rj_kv_open(rj_fs *fs, const char *path, const char *const *tables, siz
         return rj_error_nomem(err);
     kv->fs = fs;
     kv->path = rj_str_copy(rj_str_of(path));
-    rj_status rc = kv->path ? open_tables(kv, tables, table_count, err) : rj_error_nomem(err);
+    unsigned read_only = mode == RJ_OPEN_READ ? MDB_RDONLY : 0;
+    rj_status rc =
+        kv->path ? open_tables(kv, read_only, tables, table_count, err) : rj_error_nomem(err);
     if (rc != RJ_OK) {
         rj_kv_close(kv);
         return rc;

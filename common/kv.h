@@ -16,9 +16,10 @@ typedef struct rj_txn {
     int failure;
 } rj_txn;
 
-/* Opens or creates the file and its tables. Later calls name a table by its position. */
-rj_status rj_kv_open(rj_fs *fs, const char *path, const char *const *tables, size_t table_count,
-                     rj_kv **out, rj_error *err);
+/* Opens the file and its tables, creating them unless the mode is RJ_OPEN_READ. Later calls name a
+ * table by its position. */
+rj_status rj_kv_open(rj_fs *fs, const char *path, enum rj_open_mode mode, const char *const *tables,
+                     size_t table_count, rj_kv **out, rj_error *err);
 void rj_kv_close(rj_kv *kv); /* Takes NULL. */
 
 rj_txn rj_txn_read(rj_kv *kv);

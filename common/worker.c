@@ -49,6 +49,18 @@ void rj_worker_kick(rj_worker *worker)
         wake(worker);
 }
 
+bool rj_worker_pause(rj_worker *worker, int64_t pause_ms)
+{
+    if (!worker->running)
+        return false;
+    int64_t until_ms = rj_monotonic_ms() + pause_ms;
+    pthread_mutex_lock(&worker->lock);
+    while (worker->running && rj_cond_wait_until(&worker->changed, &worker->lock, until_ms))
+        continue;
+    pthread_mutex_unlock(&worker->lock);
+    return worker->running;
+}
+
 void rj_worker_stop(rj_worker *worker)
 {
     if (!atomic_exchange(&worker->running, false))

@@ -27,6 +27,9 @@ rj_status rj_worker_start(rj_worker *worker, const char *name, int64_t interval_
 /* Any thread. A step will begin after this call; kicks that come together merge. */
 void rj_worker_kick(rj_worker *worker);
 
+/* For the step itself: sleeps, unless the worker is stopped, and tells whether it still runs. */
+bool rj_worker_pause(rj_worker *worker, int64_t pause_ms);
+
 /* Waits for the step under way. Others may go on kicking. */
 void rj_worker_stop(rj_worker *worker);
 

@@ -39,6 +39,7 @@ void rj_consume_queue_rewind(struct rj_consume_queue *queue, int64_t filed)
     rj_buf_free(&queue->tail);
     queue->filed = queue->journaled = queue->next = filed;
     queue->floor = RJ_MIN(queue->floor, filed);
+    queue->floor_log_offset = 0;
 }
 
 void rj_consume_queue_restart(struct rj_consume_queue *queue, int64_t origin)

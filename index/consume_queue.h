@@ -44,7 +44,8 @@ struct rj_consume_queue {
     int64_t filed;     /* Those below are durable in the files; the rest are the tail. */
     int64_t journaled; /* Those below are durable in the files or in the journal. */
     int64_t next;
-    int64_t reserved; /* Entries that have room in the tail and are about to be pushed. */
+    int64_t floor_log_offset; /* No entry from the floor on points below this. */
+    int64_t reserved;         /* Entries that have room in the tail and are about to be pushed. */
     rj_buf tail;
 };
 

@@ -152,6 +152,15 @@ rj_status rj_queue_files_cut(struct rj_queue_files *files, struct rj_queue_name 
     return rc == RJ_ENOTFOUND ? RJ_OK : rc;
 }
 
+rj_status rj_queue_files_remove_one(struct rj_queue_files *files, struct rj_queue_name name,
+                                    int64_t queue_offset, rj_error *err)
+{
+    rj_path path;
+    RJ_TRY(rj_fs_remove(files->fs, rj_queue_files_path(files, name, queue_offset, &path), err));
+    rj_file_cache_forget(&files->readers, name.topic_id);
+    return rj_fs_sync_directory(files->fs, queue_directory(files, name, &path), err);
+}
+
 rj_status rj_queue_files_remove_topic(struct rj_queue_files *files, const char *topic,
                                       rj_error *err)
 {

@@ -42,6 +42,10 @@ rj_status rj_queue_files_write(struct rj_queue_files *files, struct rj_queue_nam
 rj_status rj_queue_files_cut(struct rj_queue_files *files, struct rj_queue_name name, int64_t end,
                              rj_error *err);
 
+/* Durably removes the file that holds an entry. */
+rj_status rj_queue_files_remove_one(struct rj_queue_files *files, struct rj_queue_name name,
+                                    int64_t queue_offset, rj_error *err);
+
 /* Durably removes a topic's directory. */
 rj_status rj_queue_files_remove_topic(struct rj_queue_files *files, const char *topic,
                                       rj_error *err);

@@ -1,17 +1,19 @@
 #include "storage/append.h"
 
-#include "common/clock.h"
 #include "storage/checkpoint.h"
 #include "storage/flush.h"
 #include "storage/meta.h"
 #include "storage/scan.h"
+#include "storage/space.h"
 
 enum { RAW_RUN_RECORDS = 256 };
 
 /* Takes the append lock whatever it returns. */
 static rj_status begin(rj_store *store, bool stamped, rj_error *err)
 {
-    rj_status rc = rj_checkpoint_if_overdue(store, err);
+    rj_status rc = rj_space_admit(store, err);
+    if (rc == RJ_OK)
+        rc = rj_checkpoint_if_overdue(store, err);
     pthread_mutex_lock(&store->append_lock);
     if (rc == RJ_OK)
         rc = rj_store_health(store, err);
@@ -61,6 +63,7 @@ static rj_status roll(rj_store *store, rj_error *err)
     char marker[RJ_RECORD_PREFIX_BYTES];
     rj_put_32(rj_put_32(marker, (uint32_t)(next - store->written)), RJ_SEGMENT_END_MAGIC);
     RJ_TRY(write_at_end(store, (rj_str){marker, sizeof marker}, err));
+    rj_commitlog_seal(&store->log);
     rj_state_lock(store);
     publish(store, next, 0);
     rj_state_unlock(store);
@@ -84,19 +87,19 @@ static size_t run_length(const rj_store *store, const struct rj_batch_item *item
 }
 
 static rj_status write_run(rj_store *store, struct rj_batch_item *items, size_t count, char *bytes,
-                           rj_error *err)
+                           const rj_buf *hashes, rj_error *err)
 {
     rj_status rc = RJ_OK;
     rj_state_lock(store);
     for (size_t i = 0; i < count && rc == RJ_OK; i++) {
         items[i].queue_offset =
-            rj_apply_reserve(items[i].topic, items[i].queue_id, &items[i].digest);
+            rj_apply_reserve(store, items[i].topic, items[i].queue_id, &items[i].digest);
         if (items[i].queue_offset < 0)
             rc = rj_error_nomem(err);
     }
     rj_state_unlock(store);
 
-    int64_t start = store->written, now_ms = rj_wall_ms();
+    int64_t start = store->written, now_ms = rj_fs_now_ms(store->fs);
     size_t size = 0;
     for (size_t i = 0; i < count && rc == RJ_OK; i++) {
         struct rj_entry *entry = &items[i].digest.entry;
@@ -110,9 +113,9 @@ static rj_status write_run(rj_store *store, struct rj_batch_item *items, size_t 
     rj_state_lock(store);
     for (size_t i = 0; i < count; i++) {
         if (rc == RJ_OK)
-            rj_apply(store, &items[i].digest);
+            rj_apply(store, &items[i].digest, hashes, now_ms);
         else
-            rj_apply_cancel(&items[i].digest);
+            rj_apply_cancel(store, &items[i].digest);
     }
     if (rc == RJ_OK)
         publish(store, start + (int64_t)size, count);
@@ -133,7 +136,7 @@ rj_status rj_store_write(rj_store *store, rj_batch *batch, rj_error *err)
         if (length == 0)
             rc = roll(store, err);
         else if (!deleted)
-            rc = write_run(store, items + done, length, bytes, err);
+            rc = write_run(store, items + done, length, bytes, &batch->hashes, err);
         for (; length > 0 && rc == RJ_OK; length--, done++) {
             items[done].status = deleted ? RJ_ENOTFOUND : RJ_OK;
             bytes += items[done].digest.entry.size_bytes;
@@ -147,16 +150,22 @@ rj_status rj_store_write(rj_store *store, rj_batch *batch, rj_error *err)
     return rc;
 }
 
-/* Admits the whole records at the start of `bytes`, up to a marker, and says how long they are. A
- * fault after the first record is left for the next run to report. */
-static rj_status admit_raw_run(rj_store *store, rj_str bytes, bool stamped,
-                               struct rj_digest *digests, size_t *count, size_t *size,
+struct raw_run {
+    struct rj_digest digests[RAW_RUN_RECORDS];
+    int64_t store_ms[RAW_RUN_RECORDS];
+    size_t count, size;
+    rj_buf hashes;
+};
+
+/* Admits the whole records at the start of `bytes`, up to a marker. A fault after the first record
+ * is left for the next run to report. */
+static rj_status admit_raw_run(rj_store *store, rj_str bytes, bool stamped, struct raw_run *run,
                                rj_error *err)
 {
     rj_status rc = RJ_OK;
-    for (*count = *size = 0; *count < RAW_RUN_RECORDS; ++*count) {
-        rj_str rest = {bytes.data + *size, bytes.size - *size};
-        int64_t at = store->written + (int64_t)*size;
+    for (; run->count < RAW_RUN_RECORDS; run->count++) {
+        rj_str rest = {bytes.data + run->size, bytes.size - run->size};
+        int64_t at = store->written + (int64_t)run->size;
         size_t record_size;
         struct rj_record record;
         if (rest.size < RJ_RECORD_PREFIX_BYTES)
@@ -167,33 +176,35 @@ static rj_status admit_raw_run(rj_store *store, rj_str bytes, bool stamped,
         rc = rj_scan_check(at, rest, stamped, &record, err);
         rj_state_lock(store);
         if (rc == RJ_OK)
-            rc = rj_apply_admit(store, &record, &digests[*count], err);
+            rc = rj_apply_admit(store, &record, &run->digests[run->count], &run->hashes, err);
         rj_state_unlock(store);
         if (rc != RJ_OK)
             break;
-        *size += record_size;
+        run->store_ms[run->count] = record.store_ms;
+        run->size += record_size;
     }
-    return *count > 0 ? RJ_OK : rc;
+    return run->count > 0 ? RJ_OK : rc;
 }
 
 static rj_status write_raw_run(rj_store *store, rj_str bytes, bool stamped, rj_error *err)
 {
-    struct rj_digest digests[RAW_RUN_RECORDS];
-    size_t count, size;
-    RJ_TRY(admit_raw_run(store, bytes, stamped, digests, &count, &size, err));
-    if (count == 0)
-        return rj_get_u32(bytes.data + 4) == RJ_SEGMENT_END_MAGIC ? roll(store, err) : RJ_OK;
-    rj_status rc = write_at_end(store, (rj_str){bytes.data, size}, err);
+    struct raw_run run = {.count = 0};
+    rj_status rc = admit_raw_run(store, bytes, stamped, &run, err);
+    if (rc == RJ_OK && run.count > 0)
+        rc = write_at_end(store, (rj_str){bytes.data, run.size}, err);
+    else if (rc == RJ_OK && rj_get_u32(bytes.data + 4) == RJ_SEGMENT_END_MAGIC)
+        rc = roll(store, err);
     rj_state_lock(store);
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < run.count; i++) {
         if (rc == RJ_OK)
-            rj_apply(store, &digests[i]);
+            rj_apply(store, &run.digests[i], &run.hashes, run.store_ms[i]);
         else
-            rj_apply_cancel(&digests[i]);
+            rj_apply_cancel(store, &run.digests[i]);
     }
     if (rc == RJ_OK)
-        publish(store, store->written + (int64_t)size, count);
+        publish(store, store->written + (int64_t)run.size, run.count);
     rj_state_unlock(store);
+    rj_buf_free(&run.hashes);
     return rc;
 }
 

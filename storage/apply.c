@@ -5,18 +5,42 @@
 /* Keeps a position in a queue's files within 64 bits. */
 #define QUEUE_OFFSET_MAX (INT64_MAX / (2 * RJ_ENTRY_BYTES))
 
-struct rj_digest rj_digest_of(const struct rj_record *record, uint32_t size_bytes)
+struct rj_digest rj_digest_of(const rj_store *store, const struct rj_topic *topic,
+                              const struct rj_record *record, uint32_t size_bytes, rj_buf *hashes)
 {
-    rj_str tag = rj_properties_find(record->properties, RJ_PROPERTY_TAGS);
-    return (struct rj_digest){
-        .entry = {record->log_offset, (int32_t)size_bytes, rj_java_hash(0, tag)}};
+    rj_str tag;
+    struct rj_keys keys;
+    rj_properties_for_indexes(record->properties, &tag, &keys);
+    struct rj_digest digest = {
+        .entry = {record->log_offset, (int32_t)size_bytes, rj_java_hash(0, tag)},
+        .first_key = (uint32_t)RJ_BUF_COUNT(hashes, int32_t)};
+    for (rj_str key; store->conf->index_enabled && rj_keys_next(&keys, &key); digest.key_count++) {
+        int32_t hash = rj_key_hash(topic->key_hash, key);
+        rj_buf_add(hashes, &hash, sizeof hash);
+    }
+    return digest;
 }
 
-int64_t rj_apply_reserve(struct rj_topic *topic, int32_t queue_id, struct rj_digest *digest)
+static bool reserve_keys(rj_store *store, struct rj_digest *digest)
 {
-    struct rj_queue *queue = rj_queue_get(topic, queue_id);
+    size_t count = store->reserved_keys + digest->key_count;
+    digest->reserved =
+        count == 0 || rj_buf_reserve(&store->new_keys, count * sizeof(struct rj_new_key));
+    store->new_keys.failed = false;
+    if (digest->reserved)
+        store->reserved_keys = count;
+    return digest->reserved;
+}
+
+int64_t rj_apply_reserve(rj_store *store, struct rj_topic *topic, int32_t queue_id,
+                         struct rj_digest *digest)
+{
+    struct rj_queue *queue = reserve_keys(store, digest) ? rj_queue_get(topic, queue_id) : NULL;
     int64_t queue_offset = queue ? rj_consume_queue_reserve(&queue->entries) : -1;
-    digest->queue = queue_offset >= 0 ? queue : NULL;
+    if (queue_offset >= 0)
+        digest->queue = queue;
+    else
+        rj_apply_cancel(store, digest);
     return queue_offset;
 }
 
@@ -29,19 +53,22 @@ static bool belongs_in_a_queue(const struct rj_record *record)
 }
 
 rj_status rj_apply_admit(rj_store *store, const struct rj_record *record, struct rj_digest *digest,
-                         rj_error *err)
+                         rj_buf *hashes, rj_error *err)
 {
-    *digest = rj_digest_of(record, record->size_bytes);
+    *digest = (struct rj_digest){0};
     struct rj_topic *topic = rj_topic_find(store, record->topic);
     if (!topic || record->log_offset < topic->created_log_offset || !belongs_in_a_queue(record))
         return RJ_OK;
+    *digest = rj_digest_of(store, topic, record, record->size_bytes, hashes);
+    if (record->log_offset < store->indexed_log_offset)
+        digest->key_count = 0;
     struct rj_queue *queue = rj_queue_get(topic, record->queue_id);
-    if (!queue)
+    if (!queue || hashes->failed)
         return rj_error_nomem(err);
     struct rj_consume_queue *entries = &queue->entries;
     int64_t expected = entries->next + entries->reserved;
     if (record->queue_offset < expected)
-        return RJ_OK;
+        return reserve_keys(store, digest) ? RJ_OK : rj_error_nomem(err);
     if (record->queue_offset > expected) {
         if (entries->floor < expected || entries->filed < expected)
             return rj_error_set(err, RJ_ECORRUPT,
@@ -52,25 +79,42 @@ rj_status rj_apply_admit(rj_store *store, const struct rj_record *record, struct
         queue->row_stale = true;
         rj_queue_mark_unfiled(store, queue);
     }
-    return rj_apply_reserve(topic, queue->id, digest) >= 0 ? RJ_OK : rj_error_nomem(err);
+    return rj_apply_reserve(store, topic, queue->id, digest) >= 0 ? RJ_OK : rj_error_nomem(err);
 }
 
-void rj_apply_cancel(struct rj_digest *digest)
+void rj_apply_cancel(rj_store *store, struct rj_digest *digest)
 {
+    if (digest->reserved)
+        store->reserved_keys -= digest->key_count;
+    digest->reserved = false;
     if (digest->queue)
         digest->queue->entries.reserved--;
     digest->queue = NULL;
 }
 
-void rj_apply(rj_store *store, const struct rj_digest *digest)
+/* The counts change only under the state lock, so they need no locked instruction. */
+static void add_to(_Atomic int64_t *count, int64_t more)
 {
+    atomic_store_explicit(count, *count + more, memory_order_relaxed);
+}
+
+void rj_apply(rj_store *store, const struct rj_digest *digest, const rj_buf *hashes,
+              int64_t store_ms)
+{
+    for (uint32_t i = 0; i < digest->key_count; i++) {
+        int32_t hash = RJ_BUF_ITEMS(hashes, int32_t)[digest->first_key + i];
+        struct rj_new_key key = {digest->entry.log_offset, hash, (uint32_t)(store_ms / 1000)};
+        rj_buf_add(&store->new_keys, &key, sizeof key);
+    }
+    store->reserved_keys -= digest->key_count;
+    add_to(&store->new_key_count, digest->key_count);
+
     struct rj_queue *queue = digest->queue;
     if (!queue)
         return;
     rj_consume_queue_push(&queue->entries, digest->entry);
     rj_queue_mark_unfiled(store, queue);
-    /* Changed only under the state lock, so it needs no locked instruction. */
-    atomic_store_explicit(&store->tail_count, store->tail_count + 1, memory_order_relaxed);
+    add_to(&store->tail_count, 1);
     if (!rj_list_empty(&queue->watches))
         rj_watches_ripen_at(store, &queue->watches,
                             digest->entry.log_offset + digest->entry.size_bytes);

@@ -10,22 +10,28 @@
 struct rj_digest {
     struct rj_queue *queue; /* NULL if the record gets no entry. */
     struct rj_entry entry;
+    bool reserved;
+    uint32_t first_key, key_count; /* In a buffer of i32 hashes that the caller keeps. */
 };
 
-/* The parts that follow from the record alone. Needs no lock. */
-struct rj_digest rj_digest_of(const struct rj_record *record, uint32_t size_bytes);
+/* The parts that follow from the record alone. The caller checks `hashes` for failure. Needs no
+ * lock. */
+struct rj_digest rj_digest_of(const rj_store *store, const struct rj_topic *topic,
+                              const struct rj_record *record, uint32_t size_bytes, rj_buf *hashes);
 
 /* For a new record: reserves its queue's next offset. Negative when memory runs out. */
-int64_t rj_apply_reserve(struct rj_topic *topic, int32_t queue_id, struct rj_digest *digest);
+int64_t rj_apply_reserve(rj_store *store, struct rj_topic *topic, int32_t queue_id,
+                         struct rj_digest *digest);
 
 /* For a record that has its offsets already. It gets no entry if its topic was deleted or the
  * queue has it; RJ_ECORRUPT if it would leave a gap in its queue. */
 rj_status rj_apply_admit(rj_store *store, const struct rj_record *record, struct rj_digest *digest,
-                         rj_error *err);
+                         rj_buf *hashes, rj_error *err);
 
 /* Takes back either call, for a record that could not be written. */
-void rj_apply_cancel(struct rj_digest *digest);
+void rj_apply_cancel(rj_store *store, struct rj_digest *digest);
 
-void rj_apply(rj_store *store, const struct rj_digest *digest);
+void rj_apply(rj_store *store, const struct rj_digest *digest, const rj_buf *hashes,
+              int64_t store_ms);
 
 #endif

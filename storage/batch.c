@@ -19,6 +19,7 @@ void rj_batch_clear(rj_batch *batch)
         rj_topic_release(RJ_BUF_ITEMS(&batch->topics, struct rj_topic *)[i]);
     rj_buf_clear(&batch->topics);
     rj_buf_clear(&batch->items);
+    rj_buf_clear(&batch->hashes);
     rj_buf_clear(&batch->bytes);
 }
 
@@ -29,6 +30,7 @@ void rj_batch_free(rj_batch *batch)
     rj_batch_clear(batch);
     rj_buf_free(&batch->topics);
     rj_buf_free(&batch->items);
+    rj_buf_free(&batch->hashes);
     rj_buf_free(&batch->bytes);
     rj_buf_free(&batch->properties);
     free(batch);
@@ -63,6 +65,12 @@ static rj_status check_sizes(const rj_store *store, const struct rj_record *reco
         return rj_error_set(err, RJ_ETOOBIG,
                             "a body of %zu bytes is over maxMessageSize, which is %" PRId64,
                             record->body.size, body_max_bytes);
+    if (record->topic.size > RJ_TOPIC_MAX_BYTES &&
+        store->conf->apache_compatibility == RJ_APACHE_4_9)
+        return rj_error_set(
+            err, RJ_ETOOBIG,
+            "Apache 4.9 cannot read a topic of over %d characters (apacheCompatibility)",
+            RJ_TOPIC_MAX_BYTES);
     size_t properties_max_bytes = RJ_PROPERTIES_MAX_BYTES - RJ_STAMP_BYTES - 1;
     if (record->properties.size > properties_max_bytes)
         return rj_error_set(err, RJ_ETOOBIG, "properties of %zu bytes are over the limit of %zu",
@@ -85,10 +93,12 @@ rj_status rj_batch_add_record(rj_batch *batch, struct rj_topic *topic,
     size_t size = rj_record_encoded_size(record);
     size_t joined_bytes = size + (joined ? batch->joined_bytes : 0);
     RJ_TRY(check_sizes(batch->store, record, joined_bytes, err));
-    char *bytes = rj_buf_reserve(&batch->bytes, size);
+    struct rj_digest digest =
+        rj_digest_of(batch->store, topic, record, (uint32_t)size, &batch->hashes);
+    char *bytes = batch->hashes.failed ? NULL : rj_buf_reserve(&batch->bytes, size);
     struct rj_batch_item *item = bytes ? RJ_BUF_PUSH(&batch->items, struct rj_batch_item) : NULL;
     if (!item) {
-        batch->bytes.failed = batch->items.failed = false;
+        batch->bytes.failed = batch->items.failed = batch->hashes.failed = false;
         return rj_error_nomem(err);
     }
     rj_record_encode(bytes, record);
@@ -98,12 +108,14 @@ rj_status rj_batch_add_record(rj_batch *batch, struct rj_topic *topic,
                                    .queue_id = record->queue_id,
                                    .status = RJ_EAGAIN,
                                    .joined = joined,
-                                   .digest = rj_digest_of(record, (uint32_t)size)};
+                                   .digest = digest};
     return RJ_OK;
 }
 
 void rj_batch_keep(rj_batch *batch, size_t count)
 {
+    if (count < rj_batch_count(batch))
+        batch->hashes.size = rj_batch_items(batch)[count].digest.first_key * sizeof(int32_t);
     for (size_t i = count; i < rj_batch_count(batch); i++)
         batch->bytes.size -= (size_t)rj_batch_items(batch)[i].digest.entry.size_bytes;
     batch->items.size = count * sizeof(struct rj_batch_item);

@@ -19,6 +19,7 @@ struct rj_batch {
     rj_store *store;
     rj_buf bytes;
     rj_buf items;
+    rj_buf hashes;       /* Of the items' keys. */
     rj_buf topics;       /* References that the items rely on. */
     size_t joined_bytes; /* In the last item and those that it is joined to. */
     rj_buf properties;   /* Scratch for rj_batch_add. */

@@ -152,6 +152,7 @@ static struct rj_topic *add_hidden_topic(rj_store *store, rj_str name, uint64_t 
     topic->references = 1;
     topic->deleted = true;
     topic->id = id;
+    topic->key_hash = rj_key_hash_of_topic(name);
     topic->created_log_offset = created_log_offset;
     if (RJ_HASH_ADD(store->topics, topic->name, topic))
         return topic;
@@ -375,7 +376,7 @@ rj_status rj_catalog_load(rj_store *store, rj_error *err)
         rc = rj_txn_each(&txn, RJ_TABLE_TOPICS, load_topic, store, err);
     rj_txn_abort(&txn);
     store->next_topic_id = (uint64_t)next_id;
-    return rc == RJ_OK ? bury_doomed(store, err) : rc;
+    return rc == RJ_OK && !store->read_only ? bury_doomed(store, err) : rc;
 }
 
 void rj_catalog_free(rj_store *store)

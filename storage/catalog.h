@@ -20,6 +20,7 @@ struct rj_topic {
     _Atomic int references;
     uint64_t id;                /* Never reused, so rows of a deleted topic match no other. */
     int64_t created_log_offset; /* Earlier records of this name belong to a deleted topic. */
+    int32_t key_hash;           /* The part that its keys' hashes share. */
     int32_t sys_flag;
     bool ordered, multi_tag;
     char *attributes;

@@ -1,6 +1,7 @@
 #include "storage/checkpoint.h"
 
 #include "storage/flush.h"
+#include "storage/keys.h"
 #include "storage/meta.h"
 
 enum {
@@ -11,6 +12,7 @@ enum {
     JOURNAL_HEAD_BYTES = RJ_QUEUE_KEY_BYTES + 12,
     QUEUE_ROW_BYTES = 24,
     TAIL_ENTRIES_MAX = 4 << 20,
+    NEW_KEYS_MAX = 4 << 20,
 };
 
 /* What a checkpoint will have done for one queue. */
@@ -61,12 +63,13 @@ static rj_status plan_queue(struct plan *plan, struct rj_queue *queue, rj_error 
     plan->journal_needed |= !files && end > first;
     if (!files && end == entries->journaled && !queue->row_stale)
         return RJ_OK;
-    struct step step = {.queue = queue,
-                        .origin = entries->origin,
-                        .floor = entries->floor,
-                        .filed = files ? end : first,
-                        .journaled = end,
-                        .writes_row = files || queue->row_stale};
+    struct step step = {
+        .queue = queue,
+        .origin = entries->origin,
+        .floor = RJ_MIN(entries->floor, end), /* The entries past `end` may yet be lost. */
+        .filed = files ? end : first,
+        .journaled = end,
+        .writes_row = files || queue->row_stale};
     rj_buf_add(&plan->steps, &step, sizeof step);
     if (!files) {
         add_to_journal(plan, queue, end);
@@ -206,7 +209,9 @@ rj_status rj_checkpoint_locked(rj_store *store, enum rj_filing filing, rj_error 
         .log_offset = RJ_MIN(synced, confirmed),
         .file_all = filing == RJ_FILE_ALL_TAILS || store->journal_bytes >= JOURNAL_MAX_BYTES,
     };
-    rj_status rc = write_files(&plan, err);
+    rj_status rc = rj_keys_checkpoint(store, plan.log_offset, filing == RJ_FILE_ALL_TAILS, err);
+    if (rc == RJ_OK)
+        rc = write_files(&plan, err);
     if (rc == RJ_OK && (plan.steps.size > 0 || plan.log_offset != store->checkpoint.applied))
         rc = commit_plan(&plan, err);
     if (rc == RJ_OK)
@@ -226,13 +231,18 @@ rj_status rj_checkpoint(rj_store *store, enum rj_filing filing, rj_error *err)
     return rc;
 }
 
+static bool is_overdue(const rj_store *store)
+{
+    return store->tail_count >= TAIL_ENTRIES_MAX || store->new_key_count >= NEW_KEYS_MAX;
+}
+
 rj_status rj_checkpoint_if_overdue(rj_store *store, rj_error *err)
 {
-    if (store->tail_count < TAIL_ENTRIES_MAX)
+    if (!is_overdue(store))
         return RJ_OK;
     pthread_mutex_lock(&store->checkpoint_lock);
     rj_status rc = RJ_OK;
-    if (store->tail_count >= TAIL_ENTRIES_MAX)
+    if (is_overdue(store))
         rc = rj_checkpoint_locked(store, RJ_FILE_ALL_TAILS, err);
     pthread_mutex_unlock(&store->checkpoint_lock);
     return rc;

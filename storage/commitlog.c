@@ -2,8 +2,11 @@
 
 #include <stdlib.h>
 
+#include "storage/cold.h"
+
 enum {
     OPEN_SEGMENTS_MAX = 32,
+    COLD_PART = 1, /* In a file's key. */
     EXTENTS_PER_GATHER = 64,
     REWRITE_STEP_BYTES = 256 << 10,
     ZERO_STEP_BYTES = 1 << 20,
@@ -18,19 +21,24 @@ void rj_commitlog_init(struct rj_commitlog *log, rj_fs *fs, const char *director
     pthread_mutex_init(&log->prepare_lock, NULL);
 }
 
-static void release_written(struct rj_commitlog *log)
+void rj_commitlog_seal(struct rj_commitlog *log)
+{
+    rj_file_cache_release(&log->segments, log->active);
+    log->active = NULL;
+}
+
+void rj_commitlog_forget_writes(struct rj_commitlog *log)
 {
     pthread_mutex_lock(&log->unsynced_lock);
     while (log->unsynced_count > 0)
         rj_file_cache_release(&log->segments, log->unsynced[--log->unsynced_count]);
     pthread_mutex_unlock(&log->unsynced_lock);
-    rj_file_cache_release(&log->segments, log->active);
-    log->active = NULL;
+    rj_commitlog_seal(log);
 }
 
 void rj_commitlog_destroy(struct rj_commitlog *log)
 {
-    release_written(log);
+    rj_commitlog_forget_writes(log);
     rj_file_cache_destroy(&log->segments);
     pthread_mutex_destroy(&log->unsynced_lock);
     pthread_mutex_destroy(&log->prepare_lock);
@@ -62,90 +70,29 @@ static rj_status open_segment(struct rj_commitlog *log, int64_t log_offset, bool
         return rj_error_set(err, RJ_EAGAIN, "the segment is not open");
     rj_path path;
     return rj_file_cache_open(&log->segments, segment_key(log, log_offset),
-                              rj_segment_path(log, log_offset, &path), RJ_OPEN_WRITE, out, err);
+                              rj_segment_path(log, log_offset, &path),
+                              log->read_only ? RJ_OPEN_READ : RJ_OPEN_WRITE, out, err);
 }
 
-static int compare_offsets(const void *a, const void *b)
+static bool is_cold(const rj_cached_file *segment)
 {
-    int64_t left = *(const int64_t *)a, right = *(const int64_t *)b;
-    return (left > right) - (left < right);
+    return segment->key.part == COLD_PART;
 }
 
-static rj_status list_segments(struct rj_commitlog *log, const rj_logger *logger, rj_buf *starts,
-                               rj_error *err)
+static rj_status open_for_reading(struct rj_commitlog *log, int64_t start, bool may_wait,
+                                  rj_cached_file **out, rj_error *err)
 {
-    rj_buf names = {0};
-    rj_status rc = rj_fs_list(log->fs, log->directory, &names, err);
-    RJ_NAMES_EACH (name, &names) {
-        int64_t start;
-        if (rj_position_of_name(name, &start))
-            rj_buf_add(starts, &start, sizeof start);
-        else if (strcmp(name, "lost+found") != 0)
-            rj_log(logger, RJ_LOG_WARN, "ignoring %s/%s, which is not a segment", log->directory,
-                   name);
-    }
-    rj_buf_free(&names);
-    if (rc == RJ_OK && starts->failed)
-        return rj_error_nomem(err);
-    if (starts->size > 0)
-        qsort(starts->data, RJ_BUF_COUNT(starts, int64_t), sizeof(int64_t), compare_offsets);
-    return rc;
-}
-
-/* Whether a short last file is one whose creation was interrupted, rather than one cut short. */
-static rj_status holds_nothing(rj_fs *fs, const char *path, int64_t size_bytes, bool *nothing,
-                               rj_error *err)
-{
-    int64_t head = 0;
-    rj_file *file;
-    RJ_TRY(rj_file_open(fs, path, RJ_OPEN_READ, &file, err));
-    rj_status rc = rj_file_read(file, (char *)&head, (size_t)RJ_MIN(size_bytes, 8), 0, err);
-    rj_file_close(file);
-    *nothing = head == 0;
-    return rc;
-}
-
-static rj_status adopt_segment(struct rj_commitlog *log, int64_t start, bool is_last,
-                               const rj_logger *logger, rj_error *err)
-{
+    struct rj_file_key cold_key = {.owner = (uint64_t)start, .part = COLD_PART};
+    if (may_wait && (*out = rj_file_cache_find(&log->segments, cold_key)))
+        return RJ_OK;
+    rj_status rc = open_segment(log, start, may_wait, out, err);
+    if (rc != RJ_ENOTFOUND)
+        return rc;
     rj_path path;
-    struct rj_file_info info;
-    rj_path_format(&path, "%s/" RJ_POSITION_NAME, log->directory, start);
-    RJ_TRY(rj_fs_stat(log->fs, path.text, &info, err));
-    bool unused = false;
-    if (is_last && info.size_bytes < log->segment_bytes && !info.is_directory)
-        RJ_TRY(holds_nothing(log->fs, path.text, info.size_bytes, &unused, err));
-    if (unused) {
-        rj_log(logger, RJ_LOG_WARN, "removing %s, a segment that was never finished", path.text);
-        return rj_fs_remove(log->fs, path.text, err);
-    }
-    if (info.size_bytes != log->segment_bytes || start % log->segment_bytes != 0)
-        return rj_error_set(err, RJ_ECORRUPT,
-                            "%s has %" PRId64 " bytes, but this log's segments have %" PRId64
-                            " (mappedFileSizeCommitLog)",
-                            path.text, info.size_bytes, log->segment_bytes);
-    if (log->allocated == log->start)
-        log->start = start;
-    else if (start != log->allocated)
-        return rj_error_set(err, RJ_ECORRUPT, "the log has a hole: %s is missing",
-                            rj_segment_path(log, log->allocated, &path));
-    log->allocated = start + log->segment_bytes;
-    return RJ_OK;
-}
-
-rj_status rj_commitlog_load(struct rj_commitlog *log, int64_t segment_bytes, int64_t start_if_empty,
-                            const rj_logger *logger, rj_error *err)
-{
-    log->segment_bytes = segment_bytes;
-    log->start = log->allocated = rj_segment_start(log, start_if_empty);
-    rj_buf starts = {0};
-    rj_status rc = list_segments(log, logger, &starts, err);
-    size_t count = RJ_BUF_COUNT(&starts, int64_t);
-    for (size_t i = 0; i < count && rc == RJ_OK; i++)
-        rc = adopt_segment(log, RJ_BUF_ITEMS(&starts, int64_t)[i], i + 1 == count, logger, err);
-    rj_buf_free(&starts);
-    /* A killed process may have left a name that is not durable yet. */
-    return rc == RJ_OK ? rj_fs_sync_directory(log->fs, log->directory, err) : rc;
+    rj_error why;
+    rj_path_format(&path, "%s/" RJ_POSITION_NAME RJ_COLD_SUFFIX, log->directory, start);
+    rc = rj_file_cache_open(&log->segments, cold_key, path.text, RJ_OPEN_READ, out, &why);
+    return rc == RJ_OK || rc == RJ_ENOTFOUND ? rc : rj_error_set(err, rc, "%s", why.text);
 }
 
 rj_status rj_commitlog_gather(struct rj_commitlog *log, char *out, const struct rj_extent *extents,
@@ -163,8 +110,11 @@ rj_status rj_commitlog_gather(struct rj_commitlog *log, char *out, const struct 
             bytes += extents[done].size;
         }
         rj_cached_file *segment;
-        RJ_TRY(open_segment(log, start, may_wait, &segment, err));
-        rj_status rc = rj_file_gather(segment->file, out, local, taken, may_wait, err);
+        RJ_TRY(open_for_reading(log, start, may_wait, &segment, err));
+        struct rj_segment_span span = {start, log->segment_bytes};
+        rj_status rc = is_cold(segment)
+                           ? rj_cold_gather(segment->file, span, out, local, taken, err)
+                           : rj_file_gather(segment->file, out, local, taken, may_wait, err);
         rj_file_cache_release(&log->segments, segment);
         RJ_TRY(rc);
         out += bytes;
@@ -349,60 +299,14 @@ rj_status rj_commitlog_sync_range(struct rj_commitlog *log, int64_t from, int64_
 {
     for (int64_t at = from; at < to; at = rj_segment_end(log, at)) {
         rj_cached_file *segment;
-        RJ_TRY(open_segment(log, at, true, &segment, err));
+        RJ_TRY(open_for_reading(log, rj_segment_start(log, at), true, &segment, err));
         int64_t start = start_of(segment), end = RJ_MIN(to, rj_segment_end(log, at));
-        rj_status rc = rewrite(segment->file, at - start, end - start, err);
+        rj_status rc =
+            is_cold(segment) ? RJ_OK : rewrite(segment->file, at - start, end - start, err);
         if (rc == RJ_OK)
             rc = rj_file_sync(segment->file, err);
         rj_file_cache_release(&log->segments, segment);
         RJ_TRY(rc);
     }
     return RJ_OK;
-}
-
-/* Newest first, and each durably, so that a crash leaves no hole. The newest may be the leftover
- * of a segment that could not be made. */
-static rj_status remove_segments_after(struct rj_commitlog *log, int64_t end, rj_error *err)
-{
-    int64_t first = rj_segment_end(log, end);
-    if (log->allocated <= first)
-        return RJ_OK;
-    for (int64_t start = log->allocated; start >= first; start -= log->segment_bytes) {
-        rj_path path;
-        RJ_TRY(rj_fs_remove(log->fs, rj_segment_path(log, start, &path), err));
-        rj_file_cache_forget(&log->segments, (uint64_t)start);
-        log->allocated = start;
-        RJ_TRY(rj_fs_sync_directory(log->fs, log->directory, err));
-    }
-    return RJ_OK;
-}
-
-static rj_status erase_after(struct rj_commitlog *log, int64_t end, rj_error *err)
-{
-    rj_cached_file *segment;
-    RJ_TRY(open_segment(log, end, true, &segment, err));
-    struct rj_extent rest = {end - start_of(segment), (size_t)(rj_segment_end(log, end) - end)};
-    rj_status rc = rj_file_erase(segment->file, rest, err);
-    if (rc == RJ_OK) {
-        /* A store on a full disk must still open, for reading. */
-        (void)rj_file_reserve(segment->file, log->segment_bytes, NULL);
-        rc = rj_file_sync(segment->file, err);
-    }
-    rj_file_cache_release(&log->segments, segment);
-    return rc;
-}
-
-rj_status rj_commitlog_cut(struct rj_commitlog *log, int64_t end, rj_error *err)
-{
-    release_written(log);
-    pthread_mutex_lock(&log->prepare_lock);
-    rj_status rc = remove_segments_after(log, end, err);
-    if (rc == RJ_OK && end < log->allocated)
-        rc = erase_after(log, end, err);
-    if (rc == RJ_OK) {
-        log->litter.size = 0;
-        log->zeroed = end;
-    }
-    pthread_mutex_unlock(&log->prepare_lock);
-    return rc;
 }

@@ -1,5 +1,5 @@
 /* The CommitLog's files: equal segments, each named by the log offset of its first byte. This
- * layer knows bytes, not records.
+ * layer knows bytes, not records; segments.h has the files' comings and goings.
  *
  * Everything past the log's end reads as zeros, so that a stale record can never be taken for a
  * live one. A segment is durable, at full size, before a byte is written to it.
@@ -16,9 +16,11 @@ enum { RJ_UNSYNCED_SEGMENTS_MAX = 16 };
 struct rj_commitlog {
     rj_fs *fs;
     const char *directory; /* Borrowed. */
+    bool read_only;
     int64_t segment_bytes;
-    _Atomic int64_t start;     /* Of the first segment. */
-    _Atomic int64_t allocated; /* The end of the last segment. */
+    _Atomic int64_t saved_bytes; /* By the segments that are cold. */
+    _Atomic int64_t start;       /* Of the first segment. */
+    _Atomic int64_t allocated;   /* The end of the last segment. */
     rj_file_cache segments;
 
     /* The writer's. */
@@ -37,11 +39,6 @@ struct rj_commitlog {
 
 void rj_commitlog_init(struct rj_commitlog *log, rj_fs *fs, const char *directory);
 void rj_commitlog_destroy(struct rj_commitlog *log);
-
-/* Finds the segments. Stray files draw a warning; a hole or a wrong size is RJ_ECORRUPT. A log
- * with no segment starts at `start_if_empty`. */
-rj_status rj_commitlog_load(struct rj_commitlog *log, int64_t segment_bytes, int64_t start_if_empty,
-                            const rj_logger *logger, rj_error *err);
 
 static inline int64_t rj_segment_start(const struct rj_commitlog *log, int64_t log_offset)
 {
@@ -86,7 +83,10 @@ rj_status rj_commitlog_sync(struct rj_commitlog *log, int64_t written, rj_error 
 rj_status rj_commitlog_sync_range(struct rj_commitlog *log, int64_t from, int64_t to,
                                   rj_error *err);
 
-/* Durably makes `end` the end of the log. No sync may be under way. */
-rj_status rj_commitlog_cut(struct rj_commitlog *log, int64_t end, rj_error *err);
+/* The writer has ended its segment. */
+void rj_commitlog_seal(struct rj_commitlog *log);
+
+/* Lets go of the segments that were written, synced or not. No write or sync may be under way. */
+void rj_commitlog_forget_writes(struct rj_commitlog *log);
 
 #endif

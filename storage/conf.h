@@ -7,6 +7,7 @@
 #include "common/options.h"
 
 enum rj_flush_mode { RJ_FLUSH_ASYNC, RJ_FLUSH_SYNC };
+enum rj_apache_release { RJ_APACHE_5, RJ_APACHE_4_9 };
 
 /* clang-format off */
 #define RJ_STORE_OPTIONS(X) \
@@ -26,7 +27,45 @@ enum rj_flush_mode { RJ_FLUSH_ASYNC, RJ_FLUSH_SYNC };
     X(INT, body_max_bytes, "maxMessageSize", "4194304", \
       "Largest message body, or batch, in bytes", .min = 1, .max = 1 << 28) \
     X(INT, retention_hours, "fileReservedTime", "72", \
-      "Hours that a CommitLog segment is kept", .min = 0, .max = INT32_MAX, .live = true)
+      "Hours that a CommitLog segment is kept", .min = 0, .max = INT32_MAX, .live = true) \
+    X(TEXT, clean_hours, "deleteWhen", "04", \
+      "The local hours in which expired segments are deleted, separated by ';'") \
+    X(INT, clean_interval_ms, "cleanResourceInterval", "10000", \
+      "Milliseconds between rounds of cleaning", .min = 1, .max = INT32_MAX) \
+    X(INT, clean_batch_max, "deleteFileBatchMax", "10", \
+      "The most expired segments that one round deletes", .min = 1, .max = INT32_MAX, .live = true) \
+    X(INT, clean_pause_ms, "deleteCommitLogFilesInterval", "100", \
+      "Milliseconds between two deletions of segments", .min = 0, .max = INT32_MAX, \
+      .alias = "deletePhysicFileInterval", .live = true) \
+    X(INT, reader_patience_ms, "destroyMapedFileIntervalForcibly", "120000", \
+      "Milliseconds that a deletion waits for reads of its segment", .min = 0, .max = INT32_MAX, \
+      .live = true) \
+    X(INT, crowded_percent, "diskMaxUsedSpaceRatio", "75", \
+      "Above this percentage of the disk, expired segments are deleted at any hour", .min = 0, \
+      .max = 100, .live = true) \
+    X(INT, forcing_percent, "diskSpaceCleanForciblyRatio", "85", \
+      "Above this percentage of the disk, the oldest segments are deleted whatever their age", \
+      .min = 0, .max = 100, .live = true) \
+    X(INT, full_percent, "diskSpaceWarningLevelRatio", "90", \
+      "Above this percentage of the disk, sends are refused", .min = 0, .max = 100, .live = true) \
+    X(BOOL, may_force, "cleanFileForciblyEnable", "true", \
+      "Allow deleting segments that have not expired, to make room", .live = true) \
+    X(INT, min_free_bytes, "diskMinFreeBytes", "0", \
+      "In place of the three percentages: refuse sends with fewer bytes free; 0 for off", .min = 0, \
+      .max = INT64_MAX, .live = true) \
+    X(INT, max_bytes, "storeMaxBytes", "0", \
+      "Delete the oldest segments to keep the store within this size; 0 for no cap", .min = 0, \
+      .max = INT64_MAX) \
+    X(INT, cold_age_seconds, "coldSegmentAgeSeconds", "-1", \
+      "Compress full segments of this age with LZ4; -1 for never", .min = -1, .max = INT32_MAX, \
+      .live = true) \
+    X(BOOL, index_enabled, "messageIndexEnable", "true", "Index messages by their keys") \
+    X(INT, index_slot_count, "maxHashSlotNum", "5000000", "Slots in a file of the key index", \
+      .min = 1, .max = 500000000) \
+    X(INT, index_entry_count, "maxIndexNum", "20000000", "Entries in a file of the key index", \
+      .min = 2, .max = 100000000) \
+    X(ENUM, apache_compatibility, "apacheCompatibility", "5", \
+      "The oldest Apache release that must be able to read what is stored", .choices = "5|4.9")
 /* clang-format on */
 
 struct rj_store_conf {

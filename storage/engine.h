@@ -2,9 +2,11 @@
  *
  * Locks, in the order in which they are taken:
  *
+ *   clean_lock       floors, and removing or compressing segments
  *   checkpoint_lock  the queue files and the journal; no topic goes away while it is held
  *   catalog_lock     changes to topics, groups and saved offsets
  *   append_lock      the log's end; held across the write
+ *   index_lock       the key index's files
  *   sync_lock        held across a sync of the log
  *   state_lock       topics, queues, cursors and watches in memory; never held across I/O
  *
@@ -15,6 +17,7 @@
 #include "common/kv.h"
 #include "common/record.h"
 #include "common/worker.h"
+#include "index/key_index.h"
 #include "index/queue_files.h"
 #include "storage/catalog.h"
 #include "storage/commitlog.h"
@@ -65,7 +68,8 @@ struct rj_store {
     rj_store_conf *own_conf; /* NULL if `conf` is borrowed. */
     const rj_logger *logger;
     rj_fs real_fs, *fs;
-    char *directory, *log_directory, *queue_directory;
+    char *directory, *log_directory, *queue_directory, *index_directory;
+    bool read_only;
     rj_file *lock_file;
     rj_kv *kv;
     struct rj_commitlog log;
@@ -74,6 +78,12 @@ struct rj_store {
     _Atomic int64_t written, synced, confirmed;
     _Atomic int64_t appended_count; /* Messages, since opening. */
     _Atomic int64_t sync_count;
+
+    pthread_mutex_t clean_lock;
+    uint32_t clean_hours;                     /* deleteWhen, a bit for each hour. */
+    int64_t cold_log_offset;                  /* The segments below are cold. */
+    _Atomic int64_t queue_bytes, index_bytes; /* On disk, as last counted. */
+    _Atomic int64_t deleted_segment_count, unconsumed_deleted_count;
 
     pthread_mutex_t checkpoint_lock;
     struct rj_checkpoint checkpoint;
@@ -87,12 +97,20 @@ struct rj_store {
     pthread_mutex_t append_lock;
     int64_t checkpoint_kick_offset;
 
+    pthread_mutex_t index_lock;
+    struct rj_key_index key_index;
+    int index_idle_checkpoints;
+
     pthread_mutex_t sync_lock;
 
     pthread_mutex_t state_lock;
     struct rj_topic *topics;
-    rj_list unfiled;              /* Queues that have a tail or a stale row. */
-    _Atomic int64_t tail_count;   /* Entries in all tails. */
+    rj_list unfiled;            /* Queues that have a tail or a stale row. */
+    _Atomic int64_t tail_count; /* Entries in all tails. */
+    rj_buf new_keys;            /* Ascending rj_new_key, which the index's files lack. */
+    size_t reserved_keys;
+    _Atomic int64_t new_key_count;
+    int64_t indexed_log_offset;   /* Records below this add no keys. */
     rj_list unsaved;              /* Cursors. */
     rj_list ripening;             /* Watches that wait for `confirmed`. */
     rj_buf stamped;               /* Ascending rj_log_range: where each record has our checksum. */
@@ -101,9 +119,11 @@ struct rj_store {
     rj_error failure;
     _Atomic rj_status prepare_status; /* Of the last attempt to make a segment. */
     rj_error prepare_failure;
+    atomic_bool full; /* Appends are refused until there is room. */
+    rj_error full_cause;
 
-    rj_worker flusher, preparer, checkpointer, offset_saver;
-    rj_log_limit complaints;
+    rj_worker flusher, preparer, checkpointer, offset_saver, cleaner;
+    rj_log_limit complaints, loss_reports;
 };
 
 /* A name in the store's directory. */

@@ -32,6 +32,14 @@ static struct rj_queue_name name_of(const struct rj_fetch *fetch)
     return (struct rj_queue_name){fetch->topic->name.data, fetch->topic->id, fetch->queue_id};
 }
 
+/* Whether the cleaner has taken the next message since its entry was looked at. If so, a file that
+ * could not be read is no fault. */
+static bool was_overtaken(rj_store *store, struct rj_fetch *fetch)
+{
+    fetch->range = rj_store_range(store, fetch->topic, fetch->queue_id);
+    return fetch->next_offset < fetch->range.min;
+}
+
 /* Copies up to `*count` entries from next_offset on, and refreshes the range. */
 static rj_status read_entries(rj_store *store, struct rj_fetch *fetch, char *out, size_t *count,
                               rj_error *err)
@@ -54,6 +62,10 @@ static rj_status read_entries(rj_store *store, struct rj_fetch *fetch, char *out
     /* Checked last: the file may have been a successor's of the same name. */
     if (fetch->topic->deleted)
         return topic_is_gone(fetch->topic, err);
+    if (rc == RJ_ENOTFOUND && was_overtaken(store, fetch)) {
+        *count = 0;
+        return RJ_OK;
+    }
     return rc == RJ_ENOTFOUND ? RJ_ECORRUPT : rc;
 }
 
@@ -135,14 +147,18 @@ static rj_status read_records(rj_store *store, struct rj_fetch *fetch,
         return rj_error_nomem(err);
     rj_status rc = rj_commitlog_gather(&store->log, at, selection->extents, selection->count,
                                        fetch->may_wait, err);
-    if (rc != RJ_OK)
-        return rc == RJ_ENOTFOUND ? RJ_ECORRUPT : rc;
+    if (rc == RJ_ENOTFOUND) {
+        fetch->next_offset = selection->queue_offsets[0];
+        return was_overtaken(store, fetch) ? RJ_OK : RJ_ECORRUPT;
+    }
+    RJ_TRY(rc);
     for (size_t i = 0; i < selection->count; at += selection->extents[i++].size) {
         struct rj_record record;
         fetch->next_offset = selection->queue_offsets[i];
         RJ_TRY(check_record(store, fetch, fetch->next_offset, selection->extents[i], at, &record,
                             err));
-        if (fetch->sieve && !fetch->sieve->wants_record(fetch->sieve, &record))
+        if ((record.sys_flag & RJ_SYS_VOID && !fetch->with_void) ||
+            (fetch->sieve && !fetch->sieve->wants_record(fetch->sieve, &record)))
             continue;
         if (at != out->data + out->size)
             memmove(out->data + out->size, at, record.size_bytes);
@@ -187,6 +203,7 @@ static struct rj_fetch fetch_of_one(struct rj_topic *topic, int32_t queue_id, in
                              .next_offset = queue_offset,
                              .max_count = 1,
                              .max_examined = 1,
+                             .with_void = true,
                              .may_wait = true};
 }
 
@@ -196,8 +213,8 @@ static rj_status no_such_message(const struct rj_fetch *fetch, rj_error *err)
                         fetch->queue_id, fetch->topic->name.data, fetch->queue_offset);
 }
 
-static rj_status log_offset_at(rj_store *store, struct rj_topic *topic, int32_t queue_id,
-                               int64_t queue_offset, int64_t *log_offset, rj_error *err)
+rj_status rj_store_log_offset_at(rj_store *store, struct rj_topic *topic, int32_t queue_id,
+                                 int64_t queue_offset, int64_t *log_offset, rj_error *err)
 {
     struct rj_fetch fetch = fetch_of_one(topic, queue_id, queue_offset);
     char entry[RJ_ENTRY_BYTES];
@@ -258,14 +275,14 @@ rj_status rj_store_search_time(rj_store *store, struct rj_topic *topic, int32_t 
 rj_status rj_store_search_log_offset(rj_store *store, struct rj_topic *topic, int32_t queue_id,
                                      int64_t log_offset, int64_t *queue_offset, rj_error *err)
 {
-    return search(store, topic, queue_id, log_offset_at, log_offset, queue_offset, err);
+    return search(store, topic, queue_id, rj_store_log_offset_at, log_offset, queue_offset, err);
 }
 
 rj_status rj_store_bytes_behind(rj_store *store, struct rj_topic *topic, int32_t queue_id,
                                 int64_t queue_offset, int64_t *bytes, rj_error *err)
 {
     int64_t log_offset;
-    RJ_TRY(log_offset_at(store, topic, queue_id, queue_offset, &log_offset, err));
+    RJ_TRY(rj_store_log_offset_at(store, topic, queue_id, queue_offset, &log_offset, err));
     *bytes = store->written - log_offset;
     return RJ_OK;
 }
@@ -300,9 +317,12 @@ rj_status rj_store_fetch_at(rj_store *store, int64_t log_offset, rj_buf *out,
 {
     int64_t listed = -1;
     rj_status rc = read_unlisted(store, log_offset, out, record, err);
-    struct rj_topic *topic = rc == RJ_OK ? rj_store_topic(store, record->topic) : NULL;
+    struct rj_topic *topic = rc == RJ_OK && !(record->sys_flag & RJ_SYS_VOID)
+                                 ? rj_store_topic(store, record->topic)
+                                 : NULL;
     if (topic)
-        rc = log_offset_at(store, topic, record->queue_id, record->queue_offset, &listed, err);
+        rc = rj_store_log_offset_at(store, topic, record->queue_id, record->queue_offset, &listed,
+                                    err);
     rj_topic_release(topic);
     if (rc == RJ_ENOTFOUND || (rc == RJ_OK && listed != log_offset))
         return rj_error_set(err, RJ_ENOTFOUND, "there is no message at log offset %" PRId64,

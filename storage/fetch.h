@@ -28,6 +28,7 @@ struct rj_fetch {
     size_t max_bytes;             /* The first record always fits. */
     size_t max_examined;          /* Entries, wanted or not. */
     const struct rj_sieve *sieve; /* NULL wants all. */
+    bool with_void;               /* Also the records that stand for lost ones. */
     bool may_wait;                /* Otherwise RJ_EAGAIN stands for anything that needs the disk. */
 
     /* Results. */
@@ -47,7 +48,9 @@ rj_status rj_store_fetch(rj_store *store, struct rj_fetch *fetch, rj_buf *out, r
 rj_status rj_store_fetch_at(rj_store *store, int64_t log_offset, rj_buf *out,
                             struct rj_record *record, rj_error *err);
 
-/* RJ_ENOTFOUND outside the queue's range. */
+/* Both give RJ_ENOTFOUND outside the queue's range. */
+rj_status rj_store_log_offset_at(rj_store *store, struct rj_topic *topic, int32_t queue_id,
+                                 int64_t queue_offset, int64_t *log_offset, rj_error *err);
 rj_status rj_store_time_at(rj_store *store, struct rj_topic *topic, int32_t queue_id,
                            int64_t queue_offset, int64_t *store_ms, rj_error *err);
 

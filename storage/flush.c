@@ -1,6 +1,7 @@
 #include "storage/flush.h"
 
 #include "storage/engine.h"
+#include "storage/space.h"
 #include "storage/watch.h"
 
 int64_t rj_store_confirmed(const rj_store *store)
@@ -102,4 +103,7 @@ void rj_prepare_step(void *context)
     (void)prepare(store, written + ahead, NULL);
     if (store->conf->flush_mode == RJ_FLUSH_SYNC)
         rj_commitlog_zero_ahead(&store->log, written);
+    /* Here rather than in the cleaner, whose rounds are long and far apart. */
+    if (rj_space_measure(store).forcing && written - store->log.start >= store->log.segment_bytes)
+        rj_worker_kick(&store->cleaner);
 }

@@ -5,7 +5,9 @@
 #include "storage/append.h"
 #include "storage/fetch.h"
 #include "storage/flush.h"
+#include "storage/keys.h"
 #include "storage/offsets.h"
+#include "storage/space.h"
 
 enum { READ_STEP_COUNT = 256, READ_STEP_BYTES = 256 << 10 };
 
@@ -183,6 +185,24 @@ rj_status rj_store_read(rj_store *store, const char *topic, int32_t queue_id, in
     return rc;
 }
 
+rj_status rj_store_query(rj_store *store, const char *topic, const char *key, int64_t begin_ms,
+                         int64_t end_ms, size_t max_count, rj_message_fn *visit, void *context,
+                         rj_error *err)
+{
+    struct rj_key_query query = {.topic = rj_str_of(topic),
+                                 .key = rj_str_of(key),
+                                 .begin_ms = begin_ms,
+                                 .end_ms = end_ms,
+                                 .max_count = max_count,
+                                 .max_bytes = SIZE_MAX};
+    rj_buf records = {0};
+    rj_status rc = rj_store_query_keys(store, &query, &records, err);
+    if (rc == RJ_OK)
+        visit_records(rj_buf_str(&records), visit, context);
+    rj_buf_free(&records);
+    return rc;
+}
+
 static const char *give(rj_str str, size_t *size)
 {
     *size = str.size;
@@ -236,6 +256,16 @@ rj_status rj_store_queue_offsets(rj_store *store, const char *topic, int32_t que
     return RJ_OK;
 }
 
+rj_status rj_store_offset_at_time(rj_store *store, const char *topic, int32_t queue_id,
+                                  int64_t store_ms, int64_t *queue_offset, rj_error *err)
+{
+    struct rj_topic *found;
+    RJ_TRY(find_queue(store, topic, queue_id, &found, err));
+    rj_status rc = rj_store_search_time(store, found, queue_id, store_ms, queue_offset, err);
+    rj_topic_release(found);
+    return rc;
+}
+
 rj_status rj_store_set_group_offset(rj_store *store, const char *group, const char *topic,
                                     int32_t queue_id, int64_t queue_offset, rj_error *err)
 {
@@ -276,6 +306,10 @@ rj_status rj_store_stat(rj_store *store, const char *name, int64_t *value, rj_er
         {"log_checkpoint", store->checkpoint_offset},
         {"messages_appended", store->appended_count},
         {"log_syncs", store->sync_count},
+        {"store_bytes", rj_space_store_bytes(store)},
+        {"cold_saved_bytes", store->log.saved_bytes},
+        {"segments_deleted", store->deleted_segment_count},
+        {"unconsumed_deleted", store->unconsumed_deleted_count},
         {"topics", (int64_t)rj_store_topic_count(store)},
     };
     for (size_t i = 0; i < RJ_COUNT(figures); i++) {

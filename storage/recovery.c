@@ -3,11 +3,14 @@
 #include "common/clock.h"
 #include "storage/apply.h"
 #include "storage/checkpoint.h"
-#include "storage/fetch.h"
+
+#include "storage/floors.h"
 #include "storage/flush.h"
+#include "storage/keys.h"
 #include "storage/meta.h"
 #include "storage/offsets.h"
 #include "storage/scan.h"
+#include "storage/segments.h"
 
 enum { REPLAY_ENTRIES_PER_CHECKPOINT = 1 << 20, PROGRESS_INTERVAL_MS = 2000 };
 #define NO_LIMIT INT64_MAX
@@ -28,6 +31,7 @@ struct recovery {
     int64_t replay_from;
     rj_buf cuts;
     rj_buf emptied;
+    rj_buf hashes;
 };
 
 /* A missing or short file gives an entry that is not set. */
@@ -188,13 +192,15 @@ static rj_status secure(rj_store *store, int64_t log_offset, rj_error *err)
     return RJ_OK;
 }
 
-static rj_status apply_record(rj_store *store, const struct rj_record *record, rj_error *err)
+static rj_status apply_record(rj_store *store, const struct rj_record *record, rj_buf *hashes,
+                              rj_error *err)
 {
+    rj_buf_clear(hashes);
     struct rj_digest digest;
     rj_state_lock(store);
-    rj_status rc = rj_apply_admit(store, record, &digest, err);
+    rj_status rc = rj_apply_admit(store, record, &digest, hashes, err);
     if (rc == RJ_OK)
-        rj_apply(store, &digest);
+        rj_apply(store, &digest, hashes, record->store_ms);
     rj_state_unlock(store);
     if (rc == RJ_ECORRUPT)
         rj_scan_locate(&store->log, record->log_offset, err);
@@ -216,6 +222,15 @@ static rj_status judge_end(const struct rj_scan *scan, rj_status rc, rj_error *w
     return RJ_OK;
 }
 
+/* Bounds the memory of a long replay, and spares doing it twice. */
+static rj_status save_progress(rj_store *store, int64_t log_offset, rj_error *err)
+{
+    RJ_TRY(secure(store, log_offset, err));
+    if (log_offset < store->checkpoint.applied) /* Only the key index is behind. */
+        return rj_keys_checkpoint(store, log_offset, false, err);
+    return rj_checkpoint_locked(store, RJ_FILE_LONG_TAILS, err);
+}
+
 static rj_status replay(struct recovery *recovery, struct rj_scan *scan, rj_error *err)
 {
     rj_store *store = recovery->store;
@@ -226,15 +241,10 @@ static rj_status replay(struct recovery *recovery, struct rj_scan *scan, rj_erro
         rj_status rc = rj_scan_next(scan, recovery->limit, &record, &why);
         if (rc != RJ_OK)
             return judge_end(scan, rc, &why, err);
-        RJ_TRY(apply_record(store, &record, err));
-        if (count % REPLAY_ENTRIES_PER_CHECKPOINT == 0 &&
-            scan->log_offset < store->checkpoint.durable) {
-            set_positions(store, scan->log_offset);
-            RJ_TRY(rj_checkpoint_locked(store, RJ_FILE_LONG_TAILS, err));
-        } else if (count % (4 * REPLAY_ENTRIES_PER_CHECKPOINT) == 0) {
-            RJ_TRY(secure(store, scan->log_offset, err));
-            RJ_TRY(rj_checkpoint_locked(store, RJ_FILE_LONG_TAILS, err));
-        }
+        RJ_TRY(apply_record(store, &record, &recovery->hashes, err));
+        if (count % REPLAY_ENTRIES_PER_CHECKPOINT == 0 ||
+            store->new_key_count >= 2 * REPLAY_ENTRIES_PER_CHECKPOINT)
+            RJ_TRY(save_progress(store, scan->log_offset, err));
         if (count % 1024 == 0 && rj_monotonic_ms() >= report_ms) {
             int64_t total = RJ_MIN(store->log.allocated, recovery->limit) - recovery->replay_from;
             rj_log(store->logger, RJ_LOG_INFO,
@@ -267,6 +277,11 @@ static rj_status recover(struct recovery *recovery, rj_error *err)
     rj_store *store = recovery->store;
     recovery->replay_from = RJ_MAX(store->checkpoint.applied, store->log.start);
     RJ_TRY(rewind_queues(recovery, err));
+    /* The keys in memory are dropped, since the replay brings them again. */
+    RJ_TRY(rj_keys_rewind(store, RJ_MIN(store->indexed_log_offset, recovery->limit), err));
+    if (store->conf->index_enabled)
+        recovery->replay_from =
+            RJ_MAX(RJ_MIN(recovery->replay_from, store->indexed_log_offset), store->log.start);
     struct rj_scan scan = {.store = store, .log_offset = recovery->replay_from};
     rj_status rc = replay(recovery, &scan, err);
     rj_scan_free(&scan);
@@ -282,7 +297,9 @@ static rj_status recover(struct recovery *recovery, rj_error *err)
     RJ_TRY(rc);
     /* All that pointed past the end is pulled back before a new record can take that place. */
     RJ_TRY(rj_stamps_set_from(store, end, true, err));
+    RJ_TRY(rj_keys_rewind(store, end, err));
     RJ_TRY(rj_catalog_clamp(store, end, err));
+    store->cold_log_offset = 0;
     RJ_TRY(rj_offsets_clamp(store, err));
     store->checkpoint_kick_offset = end + RJ_CHECKPOINT_LOG_BYTES;
     /* No later replay could find the numbering that was restored. */
@@ -295,25 +312,17 @@ static rj_status recover_to(rj_store *store, int64_t limit, rj_error *err)
     struct recovery recovery = {.store = store, .limit = limit};
     rj_status rc = recover(&recovery, err);
     rj_buf_free(&recovery.emptied);
+    rj_buf_free(&recovery.hashes);
     rj_buf_free(&recovery.cuts);
     return rc;
 }
 
-/* Operators do delete old segments by hand. */
+/* The cleaner does not wait for floors to be saved, and operators delete segments by hand. */
 static rj_status raise_floors(rj_store *store, rj_error *err)
 {
-    RJ_HASH_EACH (struct rj_topic, topic, store->topics) {
-        RJ_QUEUES_EACH (queue, topic) {
-            int64_t floor;
-            RJ_TRY(
-                rj_store_search_log_offset(store, topic, queue->id, store->log.start, &floor, err));
-            if (floor > queue->entries.floor) {
-                queue->entries.floor = floor;
-                queue->row_stale = true;
-                rj_queue_mark_unfiled(store, queue);
-            }
-        }
-    }
+    int64_t unconsumed = 0;
+    RJ_HASH_EACH (struct rj_topic, topic, store->topics)
+        RJ_TRY(rj_floors_raise_to_log(store, topic, store->log.start, &unconsumed, err));
     return RJ_OK;
 }
 
@@ -346,6 +355,7 @@ static rj_status check_cut(rj_store *store, int64_t log_offset, rj_error *err)
 
 rj_status rj_store_truncate(rj_store *store, int64_t log_offset, rj_error *err)
 {
+    pthread_mutex_lock(&store->clean_lock);
     pthread_mutex_lock(&store->checkpoint_lock);
     pthread_mutex_lock(&store->catalog_lock);
     pthread_mutex_lock(&store->append_lock);
@@ -364,5 +374,6 @@ rj_status rj_store_truncate(rj_store *store, int64_t log_offset, rj_error *err)
     pthread_mutex_unlock(&store->append_lock);
     pthread_mutex_unlock(&store->catalog_lock);
     pthread_mutex_unlock(&store->checkpoint_lock);
+    pthread_mutex_unlock(&store->clean_lock);
     return rc;
 }

@@ -53,8 +53,15 @@ static rj_status look(struct rj_scan *scan, size_t size, const char **out, rj_er
         if (!into)
             return rj_error_nomem(err);
         /* Trouble with a file must not pass for the end of the log. */
-        if (rj_commitlog_gather(log, into, &extent, 1, true, err) != RJ_OK)
-            return RJ_EIO;
+        rj_status rc = rj_commitlog_gather(log, into, &extent, 1, true, err);
+        if (rc == RJ_ECORRUPT) { /* A cold block that is damaged may lie past what is wanted. */
+            extent.size = size;
+            rc = rj_commitlog_gather(log, into, &extent, 1, true, err);
+        }
+        if (rc != RJ_OK)
+            return rc == RJ_ENOMEM || (rc == RJ_ECORRUPT && at < scan->store->checkpoint.durable)
+                       ? rc
+                       : RJ_EIO;
         scan->window.size = extent.size;
         scan->window_offset = at;
     }

@@ -6,10 +6,13 @@
 #include "storage/apache_export.h"
 #include "storage/apache_import.h"
 #include "storage/checkpoint.h"
+#include "storage/clean.h"
 #include "storage/flush.h"
+#include "storage/keys.h"
 #include "storage/meta.h"
 #include "storage/offsets.h"
 #include "storage/recovery.h"
+#include "storage/segments.h"
 
 enum {
     DIRECTORY_MAX_BYTES = 2048, /* Leaves room in a path for any name below it. */
@@ -47,9 +50,12 @@ static rj_store *store_new(const char *directory, const rj_store_conf *conf)
         store->log_directory = copy_directory(
             *log_directory ? log_directory : rj_store_path(store, "commitlog", &path));
         store->queue_directory = copy_directory(rj_store_path(store, "consumequeue", &path));
+        store->index_directory = copy_directory(rj_store_path(store, "index", &path));
     }
     rj_commitlog_init(&store->log, store->fs, store->log_directory);
     rj_queue_files_init(&store->queue_files, store->fs, store->queue_directory);
+    pthread_mutex_init(&store->clean_lock, NULL);
+    pthread_mutex_init(&store->index_lock, NULL);
     pthread_mutex_init(&store->checkpoint_lock, NULL);
     pthread_mutex_init(&store->catalog_lock, NULL);
     pthread_mutex_init(&store->append_lock, NULL);
@@ -59,7 +65,7 @@ static rj_store *store_new(const char *directory, const rj_store_conf *conf)
     rj_list_init(&store->unsaved);
     rj_list_init(&store->ripening);
     store->stamped_from = INT64_MAX;
-    if (store->log_directory && store->queue_directory)
+    if (store->log_directory && store->queue_directory && store->index_directory)
         return store;
     rj_store_abandon(store);
     return NULL;
@@ -67,6 +73,7 @@ static rj_store *store_new(const char *directory, const rj_store_conf *conf)
 
 static void stop_workers(rj_store *store)
 {
+    rj_worker_stop(&store->cleaner);
     rj_worker_stop(&store->checkpointer);
     rj_worker_stop(&store->offset_saver);
     rj_worker_stop(&store->preparer);
@@ -77,10 +84,14 @@ void rj_store_abandon(rj_store *store)
 {
     stop_workers(store);
     rj_catalog_free(store);
+    rj_key_index_free(&store->key_index);
+    rj_buf_free(&store->new_keys);
     rj_queue_files_destroy(&store->queue_files);
     rj_commitlog_destroy(&store->log);
     rj_kv_close(store->kv);
     rj_file_close(store->lock_file);
+    pthread_mutex_destroy(&store->clean_lock);
+    pthread_mutex_destroy(&store->index_lock);
     pthread_mutex_destroy(&store->checkpoint_lock);
     pthread_mutex_destroy(&store->catalog_lock);
     pthread_mutex_destroy(&store->append_lock);
@@ -91,6 +102,7 @@ void rj_store_abandon(rj_store *store)
     free(store->directory);
     free(store->log_directory);
     free(store->queue_directory);
+    free(store->index_directory);
     free(store);
 }
 
@@ -107,15 +119,22 @@ static rj_status take_lock(rj_store *store, rj_error *err)
     return rc;
 }
 
+static rj_status open_kv(rj_store *store, enum rj_open_mode mode, rj_error *err)
+{
+    rj_path path;
+    return rj_kv_open(store->fs, rj_store_path(store, "ramjet/state.mdb", &path), mode, table_names,
+                      RJ_COUNT(table_names), &store->kv, err);
+}
+
 /* Each parent is synced even if its child exists: a process that died may have just made it. */
 static rj_status open_state(rj_store *store, rj_error *err)
 {
     rj_path path, parent;
     RJ_TRY(rj_fs_make_directories(store->fs, store->log_directory, true, err));
     RJ_TRY(rj_fs_make_directories(store->fs, store->queue_directory, false, err));
+    RJ_TRY(rj_fs_make_directories(store->fs, store->index_directory, false, err));
     RJ_TRY(rj_fs_make_directories(store->fs, rj_store_path(store, "ramjet", &path), false, err));
-    RJ_TRY(rj_kv_open(store->fs, rj_store_path(store, "ramjet/state.mdb", &path), table_names,
-                      RJ_COUNT(table_names), &store->kv, err));
+    RJ_TRY(open_kv(store, RJ_OPEN_CREATE, err));
     RJ_TRY(rj_fs_sync_directory(store->fs, rj_store_path(store, "ramjet", &path), err));
     RJ_TRY(rj_fs_sync_directory(store->fs, rj_path_parent(&parent, store->log_directory), err));
     return rj_fs_sync_directory(store->fs, store->directory, err);
@@ -142,6 +161,8 @@ static rj_status settle_format(rj_store *store, int64_t geometry[2], rj_error *e
                             version, RJ_FORMAT_VERSION);
     if (geometry[0] <= 0 || geometry[1] <= 0)
         return rj_error_set(err, RJ_ECORRUPT, "its file sizes are recorded as zero");
+    if (store->read_only)
+        return version > 0 ? RJ_OK : rj_error_set(err, RJ_ENOTFOUND, "Ramjet has never opened it");
     if (memcmp(geometry, wanted, sizeof wanted) != 0)
         rj_log(store->logger, RJ_LOG_WARN,
                "the store keeps the sizes it was made with: mappedFileSizeCommitLog=%" PRId64
@@ -172,7 +193,7 @@ static rj_status load_state(rj_store *store, rj_error *err)
         rc = rj_stamps_load(store, &txn, err);
     rj_txn_abort(&txn);
     rj_buf_free(&topics);
-    return rc;
+    return rc == RJ_OK ? rj_keys_load(store, err) : rc;
 }
 
 static rj_status start_workers(rj_store *store, rj_error *err)
@@ -183,30 +204,54 @@ static rj_status start_workers(rj_store *store, rj_error *err)
     RJ_TRY(rj_worker_start(&store->preparer, "rj-prepare",
                            zeroes ? ZERO_AHEAD_INTERVAL_MS : PREPARE_INTERVAL_MS, rj_prepare_step,
                            store, err));
+    RJ_TRY(rj_worker_start(&store->cleaner, "rj-clean", store->conf->clean_interval_ms,
+                           rj_clean_step, store, err));
     RJ_TRY(rj_worker_start(&store->checkpointer, "rj-checkpoint", RJ_CHECKPOINT_INTERVAL_MS,
                            rj_checkpoint_step, store, err));
     return rj_worker_start(&store->offset_saver, "rj-offsets", RJ_OFFSET_SAVE_INTERVAL_MS,
                            rj_offsets_step, store, err);
 }
 
-static rj_status open_store(rj_store *store, rj_error *err)
+/* The log is listed after the state is read, so that in a store that is in use it covers that. */
+static rj_status load(rj_store *store, rj_error *err)
 {
     int64_t geometry[2];
+    RJ_TRY(settle_format(store, geometry, err));
+    store->queue_files.entries_per_file = geometry[1];
+    RJ_TRY(load_state(store, err));
+    return rj_commitlog_load(&store->log, geometry[0], store->logger, err);
+}
+
+static rj_status open_for_use(rj_store *store, rj_error *err)
+{
     RJ_TRY(take_lock(store, err));
     RJ_TRY(open_state(store, err));
     RJ_TRY(rj_apache_take_over(store, err));
-    RJ_TRY(settle_format(store, geometry, err));
-    store->queue_files.entries_per_file = geometry[1];
-    RJ_TRY(rj_commitlog_load(&store->log, geometry[0], 0, store->logger, err));
-    RJ_TRY(load_state(store, err));
+    RJ_TRY(load(store, err));
+    RJ_TRY(rj_clean_configure(store, err));
     RJ_TRY(rj_apache_mark_running(store, err));
     RJ_TRY(rj_recover(store, err));
     rj_prepare_step(store);
     return store->conf->no_threads ? RJ_OK : start_workers(store, err);
 }
 
-rj_status rj_store_open_live(const char *directory, const rj_store_conf *conf, rj_store **out,
-                             rj_error *err)
+static rj_status open_for_looking(rj_store *store, rj_error *err)
+{
+    store->read_only = store->log.read_only = true;
+    /* LMDB would make its lock file before it found out. */
+    rj_path path;
+    struct rj_file_info info;
+    RJ_TRY(rj_fs_stat(store->fs, rj_store_path(store, "ramjet/state.mdb", &path), &info, err));
+    RJ_TRY(open_kv(store, RJ_OPEN_READ, err));
+    RJ_TRY(load(store, err));
+    store->written = store->synced = store->confirmed = store->checkpoint.applied;
+    return RJ_OK;
+}
+
+typedef rj_status opener(rj_store *store, rj_error *err);
+
+static rj_status open_borrowing(const char *directory, const rj_store_conf *conf, opener *open,
+                                rj_store **out, rj_error *err)
 {
     *out = NULL;
     if (!*directory || strlen(directory) > DIRECTORY_MAX_BYTES ||
@@ -216,7 +261,7 @@ rj_status rj_store_open_live(const char *directory, const rj_store_conf *conf, r
     rj_store *store = store_new(directory, conf);
     if (!store)
         return rj_error_nomem(err);
-    rj_status rc = open_store(store, err);
+    rj_status rc = open(store, err);
     if (rc != RJ_OK) {
         rj_store_abandon(store);
         return rj_error_wrap(err, rc, "cannot open the store %s", directory);
@@ -225,8 +270,8 @@ rj_status rj_store_open_live(const char *directory, const rj_store_conf *conf, r
     return RJ_OK;
 }
 
-rj_status rj_store_open(const char *directory, const rj_store_conf *conf, rj_store **out,
-                        rj_error *err)
+static rj_status open_copying(const char *directory, const rj_store_conf *conf, opener *open,
+                              rj_store **out, rj_error *err)
 {
     *out = NULL;
     rj_store_conf *copy;
@@ -240,12 +285,30 @@ rj_status rj_store_open(const char *directory, const rj_store_conf *conf, rj_sto
         copy->no_threads = conf->no_threads;
     }
     if (rc == RJ_OK)
-        rc = rj_store_open_live(directory, copy, out, err);
+        rc = open_borrowing(directory, copy, open, out, err);
     if (rc == RJ_OK)
         (*out)->own_conf = copy;
     else
         rj_store_conf_free(copy);
     return rc;
+}
+
+rj_status rj_store_open(const char *directory, const rj_store_conf *conf, rj_store **out,
+                        rj_error *err)
+{
+    return open_copying(directory, conf, open_for_use, out, err);
+}
+
+rj_status rj_store_open_live(const char *directory, const rj_store_conf *conf, rj_store **out,
+                             rj_error *err)
+{
+    return open_borrowing(directory, conf, open_for_use, out, err);
+}
+
+rj_status rj_store_inspect(const char *directory, const rj_store_conf *conf, rj_store **out,
+                           rj_error *err)
+{
+    return open_copying(directory, conf, open_for_looking, out, err);
 }
 
 /* The `abort` file goes last: Apache trusts every queue of a store that lacks it. */

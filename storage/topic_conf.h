@@ -7,6 +7,8 @@
 enum { RJ_PERM_INHERIT = 1, RJ_PERM_WRITE = 2, RJ_PERM_READ = 4 };
 enum { RJ_QUEUES_MAX = 65536 }; /* In one topic. */
 
+#define RJ_ATTRIBUTE_RETENTION "reserve.time" /* Hours; -1 or absent for the store's. */
+
 struct rj_topic_conf {
     rj_str name;
     int32_t read_queue_count;

@@ -246,7 +246,8 @@ static rj_refusal add_parts(rj_client *client, const struct rj_send *send, struc
     struct rj_topic *topic;
     struct rj_record record = {
         .queue_id = send->queue_id,
-        .sys_flag = send->sys_flag & ~(RJ_SYS_TRANSACTION_MASK | RJ_SYS_INNER_BATCH_MASK),
+        .sys_flag =
+            send->sys_flag & ~(RJ_SYS_TRANSACTION_MASK | RJ_SYS_INNER_BATCH_MASK | RJ_SYS_VOID),
         .reconsume_times = send->reconsume_times,
         .born_ms = send->born_ms,
         .born_host = rj_host_str(&client->host),

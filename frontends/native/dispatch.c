@@ -36,6 +36,7 @@ static const struct request {
     ROW(SEARCH_OFFSET_BY_TIMESTAMP, ON_WORKER, rj_handle_offset_by_time),
     ROW(GET_EARLIEST_MSG_STORETIME, ON_WORKER, rj_handle_earliest_time),
     ROW(VIEW_MESSAGE_BY_ID, ON_WORKER, rj_handle_view_message),
+    ROW(QUERY_MESSAGE, ON_WORKER, rj_handle_query_message),
     ROW(HEART_BEAT, ON_WORKER, rj_handle_heartbeat),
     ROW(UNREGISTER_CLIENT, ON_LOOP, rj_handle_unregister),
     ROW(GET_CONSUMER_LIST_BY_GROUP, ON_LOOP, rj_handle_member_ids),

@@ -9,7 +9,7 @@ rj_handler rj_handle_send, rj_provide_topic;
 void rj_on_stored(rj_client *client, rj_ticket ticket, const struct rj_receipt *receipt);
 
 /* pull.c */
-rj_handler rj_handle_pull, rj_provide_group, rj_handle_view_message;
+rj_handler rj_handle_pull, rj_provide_group, rj_handle_view_message, rj_handle_query_message;
 void rj_on_pulled(rj_client *client, rj_ticket ticket, const struct rj_pulled *pulled);
 
 /* offsets.c */

@@ -1,8 +1,10 @@
 /* The requests that return messages. */
 #include "frontends/core/pull.h"
 
+#include "common/clock.h"
 #include "frontends/core/groups.h"
 #include "frontends/native/handlers.h"
+#include "storage/keys.h"
 
 enum { COMMITS = 0x1, MAY_BE_HELD = 0x2, HAS_SUBSCRIPTION = 0x4, CLASS_FILTER = 0x8 };
 
@@ -71,4 +73,34 @@ rj_refusal rj_handle_view_message(struct rj_call *call)
     struct rj_record record;
     rj_status rc = rj_store_fetch_at(call->core->store, log_offset, &body, &record, call->err);
     return rj_reply_body_unless(call, rc == RJ_OK ? RJ_ACCEPTED : RJ_REFUSED_FAULT, &body);
+}
+
+rj_refusal rj_handle_query_message(struct rj_call *call)
+{
+    enum { COUNT_MAX = 64, UNIQUE_COUNT = 32, REPLY_MAX_BYTES = 8 << 20 };
+    struct rj_reader *in = &call->in;
+    struct rj_key_query query = {
+        .topic = rj_need_str(in, "topic"),
+        .key = rj_need_str(in, "key"),
+        .unique_only = rj_optional_bool(in, "_UNIQUE_KEY_QUERY", false),
+        .begin_ms = rj_optional_i64(in, "beginTimestamp", 0),
+        .end_ms = rj_optional_i64(in, "endTimestamp", INT64_MAX),
+        .max_bytes = REPLY_MAX_BYTES,
+    };
+    int32_t asked = query.unique_only ? UNIQUE_COUNT : rj_optional_i32(in, "maxNum", COUNT_MAX);
+    RJ_REQUIRE_FIELDS(call);
+    query.max_count = (size_t)RJ_MAX(0, RJ_MIN(asked, COUNT_MAX));
+    rj_buf body = {0};
+    rj_status rc = rj_store_query_keys(call->core->store, &query, &body, call->err);
+    if (rc == RJ_OK) {
+        bool found = query.count > 0;
+        struct rj_frame frame = rj_frame_reply(
+            call->out, &call->command->head, found ? RJ_REPLY_SUCCESS : RJ_REPLY_QUERY_NOT_FOUND,
+            found ? NULL : "no message has that key in that time");
+        rj_frame_int(&frame, "indexLastUpdateTimestamp", rj_wall_ms());
+        rj_frame_int(&frame, "indexLastUpdatePhyoffset", query.indexed_log_offset);
+        rj_frame_end(&frame, rj_buf_str(&body));
+    }
+    rj_buf_free(&body);
+    return rc == RJ_OK ? RJ_ACCEPTED : RJ_REFUSED_FAULT;
 }

@@ -44,6 +44,9 @@ RJ_API rj_status rj_store_close(rj_store *store, rj_error *err);
 RJ_API rj_status rj_store_create_topic(rj_store *store, const char *topic, int32_t queue_count,
                                        rj_error *err);
 
+/* Durably empties the topic's queues. Their numbering goes on. */
+RJ_API rj_status rj_store_purge_topic(rj_store *store, const char *topic, rj_error *err);
+
 /* Messages are appended in batches: one lock and one write serve the whole batch. */
 RJ_API rj_status rj_batch_new(rj_store *store, rj_batch **out, rj_error *err);
 RJ_API void rj_batch_clear(rj_batch *batch);
@@ -81,6 +84,13 @@ RJ_API rj_status rj_store_read(rj_store *store, const char *topic, int32_t queue
                                int64_t queue_offset, size_t max_count, rj_message_fn *visit,
                                void *context, rj_error *err);
 
+/* Visits, newest first, up to `max_count` messages of a topic that have `key` as their UNIQ_KEY or
+ * as a word of their KEYS, and a store time from `begin_ms` to `end_ms`. They are all read before
+ * the first is visited. */
+RJ_API rj_status rj_store_query(rj_store *store, const char *topic, const char *key,
+                                int64_t begin_ms, int64_t end_ms, size_t max_count,
+                                rj_message_fn *visit, void *context, rj_error *err);
+
 /* The strings are not terminated. A property that is absent gives NULL. */
 RJ_API const char *rj_message_topic(const rj_message *message, size_t *size);
 RJ_API const void *rj_message_body(const rj_message *message, size_t *size);
@@ -93,6 +103,10 @@ RJ_API int64_t rj_message_store_ms(const rj_message *message); /* Since the epoc
 /* A queue's readable messages are those from `*min_offset` up to, but not at, `*max_offset`. */
 RJ_API rj_status rj_store_queue_offsets(rj_store *store, const char *topic, int32_t queue_id,
                                         int64_t *min_offset, int64_t *max_offset, rj_error *err);
+
+/* The offset of the first message stored at or after a time, or else the maximum offset. */
+RJ_API rj_status rj_store_offset_at_time(rj_store *store, const char *topic, int32_t queue_id,
+                                         int64_t store_ms, int64_t *queue_offset, rj_error *err);
 
 /* A consumer group's place in a queue. It is on disk within a second, and after rj_store_sync.
  * Getting one that was never set gives RJ_ENOTFOUND. */

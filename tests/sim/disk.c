@@ -195,6 +195,7 @@ static int disk_write(rj_fs *fs, void *handle, const char *data, size_t size, in
     if (end > at) {
         sim_node_resize(file, RJ_MAX(file->cached.size, end));
         sim_node_write(file, data, end - at, at);
+        file->modified_ms = disk->now_ms;
     }
     return errnum;
 }
@@ -277,6 +278,7 @@ static int disk_stat(rj_fs *fs, const char *path, struct rj_file_info *info)
     if (errnum)
         return errnum;
     *info = (struct rj_file_info){.size_bytes = (int64_t)place.node->cached.size,
+                                  .modified_ms = place.node->modified_ms,
                                   .is_directory = place.node->is_directory};
     return 0;
 }
@@ -358,6 +360,29 @@ static int disk_sync_all(rj_fs *fs, const char *path)
     return errnum;
 }
 
+static int disk_set_modified(rj_fs *fs, void *handle, int64_t wall_ms)
+{
+    int errnum = begin_call(disk_of(fs));
+    if (errnum == 0)
+        writable(handle)->modified_ms = wall_ms;
+    return errnum;
+}
+
+static int disk_space(rj_fs *fs, const char *path, struct rj_space *space)
+{
+    struct sim_disk *disk = disk_of(fs);
+    struct place place;
+    int64_t used = (int64_t)sim_disk_used_bytes(disk);
+    int64_t capacity = disk->capacity_bytes > 0 ? (int64_t)disk->capacity_bytes : INT64_MAX / 4;
+    *space = (struct rj_space){used, RJ_MAX(capacity - used, 0)};
+    return begin_at_existing(disk, path, &place);
+}
+
+static int64_t disk_now_ms(rj_fs *fs)
+{
+    return disk_of(fs)->now_ms;
+}
+
 static int disk_before_commit(rj_fs *fs)
 {
     return begin_call(disk_of(fs));
@@ -381,12 +406,16 @@ static const struct rj_fs_ops disk_ops = {
     .rename = disk_rename,
     .sync_directory = disk_sync_directory,
     .sync_all = disk_sync_all,
+    .set_modified = disk_set_modified,
+    .space = disk_space,
     .before_commit = disk_before_commit,
+    .now_ms = disk_now_ms,
 };
 
 void sim_disk_init(struct sim_disk *disk, uint64_t seed, const char *directory)
 {
-    *disk = (struct sim_disk){.fs.ops = &disk_ops, .random = seed};
+    *disk =
+        (struct sim_disk){.fs.ops = &disk_ops, .random = seed, .now_ms = INT64_C(1700000000000)};
     /* Small sectors tear the small files of a simulation in more places. */
     disk->sector_bytes = pick(disk, 2) ? SIM_SECTOR_MAX_BYTES : 64;
     disk->root = make_node(disk, true);

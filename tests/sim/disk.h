@@ -37,6 +37,7 @@ struct sim_disk {
     int open_files;
     bool halted;
 
+    int64_t now_ms; /* Moves only when it is told to. */
     uint64_t random;
     size_t sector_bytes;
     struct sim_node *root, *newest;

@@ -41,6 +41,7 @@ struct sim_node {
 
     /* The disk's. */
     size_t allocated_bytes;
+    int64_t modified_ms;
     int link_count, open_count;
     int64_t write_errors; /* Each descriptor reports those that came after it was opened. */
     bool locked;

@@ -58,7 +58,8 @@ bool sim_succeeded(struct sim_world *world, rj_status rc)
     if (refuses && !sim_lost_writes(world) && !world->disk.halted && !world->is_indeterminate &&
         strcmp(world->step, "truncate") != 0)
         sim_fail(world, "the store gave up, though no sync failed: %s", world->err.text);
-    if ((sim_faults(world) == 0 && !refuses) || rc == RJ_ECORRUPT || rc == RJ_EINVAL)
+    bool is_full = rc == RJ_ENOSPC && world->store && world->store->full;
+    if ((sim_faults(world) == 0 && !refuses && !is_full) || rc == RJ_ECORRUPT || rc == RJ_EINVAL)
         sim_fail(world, "status %d with no such cause: %s", rc, world->err.text);
     if (!world->err.text[0])
         sim_fail(world, "status %d came with no text", rc);
@@ -182,6 +183,8 @@ static struct sim_world *world_new(const struct sim_plan *plan, struct sim_outco
     world->conf->flush_mode = plan->seed % 2 ? RJ_FLUSH_SYNC : RJ_FLUSH_ASYNC;
     world->conf->segment_bytes = 4096 + sim_pick(world, 3) * 1500;
     world->conf->queue_file_bytes = RJ_ENTRY_BYTES * (2 + sim_pick(world, 40));
+    world->conf->index_slot_count = 1 + sim_pick(world, 40);
+    world->conf->index_entry_count = 20 + sim_pick(world, 300);
     if (plan->trace)
         rj_store_conf_set_log(world->conf, trace_line, NULL);
     return world;

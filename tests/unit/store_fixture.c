@@ -32,6 +32,9 @@ static void set_up(void)
     EXPECT_OK(rj_store_conf_new(&conf, &err));
     conf->segment_bytes = SEGMENT_BYTES;
     conf->queue_file_bytes = ENTRIES_PER_FILE * RJ_ENTRY_BYTES;
+    conf->index_slot_count = INDEX_SLOTS;
+    conf->index_entry_count = INDEX_ENTRIES;
+    conf->min_free_bytes = 1; /* However full this machine's disk is. */
     conf->no_threads = true;
     rj_store_conf_set_log(conf, keep_line, NULL);
 }

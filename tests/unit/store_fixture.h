@@ -6,7 +6,7 @@
 #include "storage/engine.h"
 #include "tests/unit/unit.h"
 
-enum { SEGMENT_BYTES = 4096, ENTRIES_PER_FILE = 10 };
+enum { SEGMENT_BYTES = 4096, ENTRIES_PER_FILE = 10, INDEX_SLOTS = 16, INDEX_ENTRIES = 100 };
 /* What put_numbered writes to a topic of one letter, and how many of those fill a segment. */
 enum { NUMBERED_BODY_BYTES = 88, NUMBERED_BYTES = 200, NUMBERED_PER_SEGMENT = 20 };
 

@@ -1,0 +1,92 @@
+#include "storage/space.h"
+
+#include "storage/engine.h"
+
+/* As in Apache, so that a slip in a setting cannot empty a store on a roomy disk. */
+enum { CROWDED_PERCENT_MIN = 10, FORCING_PERCENT_MIN = 30, FULL_PERCENT_MIN = 35 };
+
+int64_t rj_space_store_bytes(const rj_store *store)
+{
+    const struct rj_commitlog *log = &store->log;
+    return log->allocated - log->start - log->saved_bytes + store->queue_bytes + store->index_bytes;
+}
+
+static bool above(int64_t percent, int64_t setting, int64_t least)
+{
+    return percent > RJ_MAX(setting, least);
+}
+
+/* Adds one disk's pressure, and tells whether it is full. */
+static bool judge_disk(const rj_store *store, const char *path, struct rj_pressure *pressure,
+                       rj_error *why)
+{
+    const rj_store_conf *conf = store->conf;
+    struct rj_space space;
+    if (rj_fs_space(store->fs, path, &space, NULL) != RJ_OK) {
+        pressure->crowded = true;
+        return false;
+    }
+    int64_t floor_bytes = conf->min_free_bytes;
+    if (floor_bytes > 0) {
+        pressure->crowded |= space.available_bytes / 3 < floor_bytes;
+        pressure->forcing |= space.available_bytes / 2 < floor_bytes;
+        rj_error_format(why,
+                        "the disk of %s is full: %" PRId64
+                        " bytes are free, under diskMinFreeBytes=%" PRId64,
+                        path, space.available_bytes, floor_bytes);
+        return space.available_bytes < floor_bytes;
+    }
+    int64_t total = RJ_MAX(space.used_bytes + space.available_bytes, 1);
+    int64_t percent = (int64_t)(((__int128)space.used_bytes * 100 + total - 1) / total);
+    pressure->crowded |= above(percent, conf->crowded_percent, CROWDED_PERCENT_MIN);
+    pressure->forcing |= above(percent, conf->forcing_percent, FORCING_PERCENT_MIN);
+    rj_error_format(
+        why, "the disk of %s is full: %" PRId64 "%% is used, over diskSpaceWarningLevelRatio=%d",
+        path, percent, (int)conf->full_percent);
+    return above(percent, conf->full_percent, FULL_PERCENT_MIN);
+}
+
+static void set_refusal(rj_store *store, const rj_error *why)
+{
+    rj_state_lock(store);
+    if (why)
+        store->full_cause = *why;
+    bool was_full = atomic_exchange(&store->full, why != NULL);
+    rj_state_unlock(store);
+    if (why && !was_full)
+        rj_log(store->logger, RJ_LOG_ERROR, "refusing sends: %s", why->text);
+    else if (!why && was_full)
+        rj_log(store->logger, RJ_LOG_INFO, "there is room again; taking sends");
+}
+
+struct rj_pressure rj_space_measure(rj_store *store)
+{
+    const rj_store_conf *conf = store->conf;
+    struct rj_pressure pressure = {0};
+    rj_error log_why, state_why, cap_why;
+    bool log_full = judge_disk(store, store->log_directory, &pressure, &log_why);
+    bool state_full = judge_disk(store, store->queue_directory, &pressure, &state_why);
+    int64_t bytes = rj_space_store_bytes(store), cap = conf->max_bytes;
+    bool over_cap = cap > 0 && bytes > cap;
+    rj_error_format(&cap_why,
+                    "the store is full: it has %" PRId64 " bytes, over storeMaxBytes=%" PRId64
+                    ", and cleanFileForciblyEnable is off",
+                    bytes, cap);
+    pressure.crowded |= pressure.forcing || over_cap || log_full || state_full;
+    pressure.forcing = (pressure.forcing || over_cap) && conf->may_force;
+    set_refusal(store, log_full                       ? &log_why
+                       : state_full                   ? &state_why
+                       : over_cap && !conf->may_force ? &cap_why
+                                                      : NULL);
+    return pressure;
+}
+
+rj_status rj_space_admit(rj_store *store, rj_error *err)
+{
+    if (!store->full)
+        return RJ_OK;
+    rj_state_lock(store);
+    rj_error_format(err, "%s", store->full_cause.text);
+    rj_state_unlock(store);
+    return RJ_ENOSPC;
+}
