@@ -1,6 +1,7 @@
 /* ramjet-broker: wires the store, the core, the frontends and a name server together. */
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "common/clock.h"
 #include "common/daemon.h"
@@ -24,6 +25,12 @@ struct broker {
     pthread_rwlock_t registrar_lock; /* Requests announce while the registrar comes and goes. */
     rj_registrar *registrar;
 };
+
+static rj_status advise(rj_error *err, rj_status rc, const char *remedy)
+{
+    rj_error cause = *err;
+    return rj_error_set(err, rc, "%s; %s", cause.text, remedy);
+}
 
 static rj_status start_native(struct broker *broker, rj_error *err)
 {
@@ -61,8 +68,8 @@ static rj_status start_namesrv(struct broker *broker, rj_error *err)
     rj_address_set_port(&setup.address, (int)conf->name_server_port);
     rj_status rc = rj_namesrv_start(&setup, &broker->namesrv, err);
     if (rc == RJ_EBUSY)
-        rj_error_prefix(err,
-                        "name a running name server with -n, or choose another namesrvListenPort");
+        return advise(err, rc,
+                      "name a running name server with -n, or choose another namesrvListenPort");
     return rc;
 }
 
@@ -146,7 +153,10 @@ static rj_status open_core(struct broker *broker, rj_error *err)
     RJ_TRY(resolve("brokerIP1", conf->advertised_host, (int)conf->port, &broker->advertised, err));
     int reserved = RJ_STORE_DESCRIPTORS_MAX + rj_native_descriptors(conf) + OWN_DESCRIPTORS;
     RJ_TRY(rj_admission_init(&broker->admission, reserved, err));
-    RJ_TRY(rj_store_open_live(conf->store_directory, &settings->store, &broker->store, err));
+    rj_status rc = rj_store_open_live(conf->store_directory, &settings->store, &broker->store, err);
+    if (rc == RJ_EIO && access(conf->store_directory, W_OK) != 0)
+        return advise(err, rc, "set storePathRootDir to a directory that this user may write to");
+    RJ_TRY(rc);
     struct rj_core_setup setup = {.conf = &settings->core,
                                   .store_conf = &settings->store,
                                   .store = broker->store,

@@ -134,9 +134,11 @@ static rj_status start(struct rj_native *server, rj_error *err)
     struct rj_address address = server->setup.address;
     for (size_t i = 0; i < RJ_COUNT(server->listeners); i++) {
         rj_address_set_port(&address, rj_address_port(&server->setup.address) - 2 * (int)i);
-        rj_status rc = rj_listener_open(&address, &server->listeners[i], err);
+        rj_error cause;
+        rj_status rc = rj_listener_open(&address, &server->listeners[i], &cause);
         if (rc != RJ_OK)
-            return rj_error_wrap(err, rc, "choose another listenPort or bindAddress");
+            return rj_error_set(err, rc, "%s%s; choose another listenPort or bindAddress",
+                                cause.text, i > 0 ? " (the VIP port, two below listenPort)" : "");
     }
     RJ_TRY(rj_pool_start("rj-request", WORKER_THREADS, &server->workers, err));
     RJ_TRY(start_loops(server, err));

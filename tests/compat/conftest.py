@@ -6,7 +6,9 @@ other fixture.
 """
 
 import re
+import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import pytest
 
@@ -18,10 +20,23 @@ APACHE_JOBS = 3
 RAMJET_JOBS = 10
 
 
+@contextmanager
+def timed(stage, item):
+    """Note when a scenario began and how long it took, which pytest's durations cannot tell."""
+    began = time.monotonic()
+    try:
+        yield
+    finally:
+        with (stage.directory / "times.txt").open("a") as times:
+            print(
+                f"{began - stage.began:.1f} {time.monotonic() - began:.1f} {item.name}", file=times
+            )
+
+
 def play(stage, item):
     parameters = item.callspec.params if hasattr(item, "callspec") else {}
     directory = stage.directory / re.sub(r"\W+", "-", item.name).strip("-")
-    with Scene(stage, directory) as scene:
+    with timed(stage, item), Scene(stage, directory) as scene:
         try:
             item.function(scene=scene, **parameters)
         except Exception as error:

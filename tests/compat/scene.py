@@ -1,6 +1,7 @@
 """What a scenario works with: a Scene of its own, on the Stage that all scenarios share."""
 
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
@@ -30,6 +31,7 @@ class Stage(ExitStack):
         super().__init__()
         self.kind = kind
         self.directory = directory
+        self.began = time.monotonic()
         self.drivers = {}
         self._brokers = {}
         self._starting = {setup: threading.Lock() for setup in SETUPS}

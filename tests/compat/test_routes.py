@@ -161,7 +161,9 @@ def test_a_name_server_that_starts_late_or_restarts_learns_the_routes(scene):
     period = (
         {"registerNameServerPeriod": MINUTE_MS} if scene.expected.registers_on_reconnect else {}
     )
-    broker = scene.use(scene.servers.broker([namesrv], **period))
+    broker = scene.use(scene.servers.broker([namesrv], start=False, **period))
+    broker.launch()
+    broker.wait_listening()
     topic = unique("topic")
     scene.connect().create_topic(topic)
 

@@ -106,6 +106,11 @@ class Server:
         """What the latest start has written. The file at `log_path` has every start."""
         return self.log_path.read_bytes()[self._log_start :].decode(errors="replace")
 
+    def memory_bytes(self) -> int:
+        """The anonymous memory that the process has in use."""
+        status = Path(f"/proc/{self.pid}/status").read_text()
+        return int(status.partition("RssAnon:")[2].split()[0]) << 10
+
     def start(self) -> Self:
         self.launch()
         self.wait_ready()
@@ -132,14 +137,25 @@ class Server:
             )
 
     def wait_ready(self) -> None:
-        line = f"ramjet-{self.role} ready" if self.kind == "ramjet" else "boot success"
+        if self.kind == "ramjet":
+            self.wait_logged(f"ramjet-{self.role} ready")
+        else:
+            self.wait_logged("boot success", _START_DEADLINE_S)
 
-        def ready() -> bool:
+    def wait_listening(self) -> None:
+        """For a broker with no name server up: Ramjet's serves, but is not ready until routable."""
+        if self.kind == "ramjet":
+            self.wait_logged(f"listening on {self.address}")
+        else:
+            self.wait_ready()
+
+    def wait_logged(self, text: str, deadline_s: float = DEADLINE_S) -> None:
+        def logged() -> bool:
             if not self.running:
-                raise self._failure(f"exited with {self.wait_exit()} before it was ready")
-            return line in self.log()
+                raise self._failure(f"exited with {self.wait_exit()} before it logged '{text}'")
+            return text in self.log()
 
-        wait_until(f"'{line}' in {self.log_path}", ready, _START_DEADLINE_S)
+        wait_until(f"'{text}' in {self.log_path}", logged, deadline_s)
 
     def wait_exit(self) -> int:
         """Wait for the process to end, and return its status."""
@@ -235,7 +251,9 @@ class Broker(Server):
             self.settings["namesrvListenPort"] = self.namesrv_ports[0]
         else:
             self.settings["namesrvAddr"] = self.namesrv_address
-        if kind != "ramjet":
+        if kind == "ramjet":
+            self.settings["diskMinFreeBytes"] = 1  # However full the machine's disk is.
+        else:
             self.settings |= _APACHE_ON_A_BUSY_MACHINE
         self.settings |= settings
 

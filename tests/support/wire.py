@@ -267,8 +267,14 @@ def create_topic_request(topic: str, queues: int = 4, perm: int = 6, **fields: o
 class Connection:
     """One connection to a port on loopback. With `binary`, every request has a binary header."""
 
-    def __init__(self, port: int, binary: bool = False, timeout_s: float = DEADLINE_S) -> None:
-        self.socket = socket.create_connection(("127.0.0.1", port), timeout_s)
+    def __init__(
+        self,
+        port: int,
+        binary: bool = False,
+        timeout_s: float = DEADLINE_S,
+        host: str = "127.0.0.1",
+    ) -> None:
+        self.socket = socket.create_connection((host, port), timeout_s)
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._stream = self.socket.makefile("rb")
         self._binary = binary
