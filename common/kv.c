@@ -89,6 +89,15 @@ void rj_kv_close(rj_kv *kv)
     free(kv);
 }
 
+rj_status rj_kv_copy(rj_kv *kv, const char *path, rj_error *err)
+{
+    int failure = mdb_env_copy2(kv->env, path, MDB_CP_COMPACT);
+    if (failure == 0)
+        return RJ_OK;
+    rj_status rc = describe(kv, failure, err);
+    return rj_error_wrap(err, rc, "make the copy %s", path);
+}
+
 rj_txn rj_txn_read(rj_kv *kv)
 {
     return begin(kv, MDB_RDONLY);

@@ -21,6 +21,8 @@ typedef struct rj_txn {
 rj_status rj_kv_open(rj_fs *fs, const char *path, enum rj_open_mode mode, const char *const *tables,
                      size_t table_count, rj_kv **out, rj_error *err);
 void rj_kv_close(rj_kv *kv); /* Takes NULL. */
+/* Writes the state as of one moment to a new file, which the caller syncs. Writers go on. */
+rj_status rj_kv_copy(rj_kv *kv, const char *path, rj_error *err);
 
 rj_txn rj_txn_read(rj_kv *kv);
 rj_txn rj_txn_write(rj_kv *kv);

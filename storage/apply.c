@@ -44,7 +44,7 @@ int64_t rj_apply_reserve(rj_store *store, struct rj_topic *topic, int32_t queue_
     return queue_offset;
 }
 
-static bool belongs_in_a_queue(const struct rj_record *record)
+bool rj_belongs_in_a_queue(const struct rj_record *record)
 {
     int transaction = record->sys_flag & RJ_SYS_TRANSACTION_MASK;
     return transaction != RJ_SYS_TRANSACTION_PREPARED &&
@@ -57,7 +57,7 @@ rj_status rj_apply_admit(rj_store *store, const struct rj_record *record, struct
 {
     *digest = (struct rj_digest){0};
     struct rj_topic *topic = rj_topic_find(store, record->topic);
-    if (!topic || record->log_offset < topic->created_log_offset || !belongs_in_a_queue(record))
+    if (!topic || record->log_offset < topic->created_log_offset || !rj_belongs_in_a_queue(record))
         return RJ_OK;
     *digest = rj_digest_of(store, topic, record, record->size_bytes, hashes);
     if (record->log_offset < store->indexed_log_offset)

@@ -19,6 +19,9 @@ struct rj_digest {
 struct rj_digest rj_digest_of(const rj_store *store, const struct rj_topic *topic,
                               const struct rj_record *record, uint32_t size_bytes, rj_buf *hashes);
 
+/* False for the kinds of record that get neither an entry nor keys. Needs no lock. */
+bool rj_belongs_in_a_queue(const struct rj_record *record);
+
 /* For a new record: reserves its queue's next offset. Negative when memory runs out. */
 int64_t rj_apply_reserve(rj_store *store, struct rj_topic *topic, int32_t queue_id,
                          struct rj_digest *digest);

@@ -95,7 +95,9 @@ static rj_status adopt_segment(struct rj_commitlog *log, int64_t start, bool is_
 {
     rj_path path;
     struct rj_segment_info info;
-    RJ_TRY(look_at(log, start, &info, err));
+    rj_status rc = look_at(log, start, &info, err);
+    if (rc != RJ_OK) /* Under a tool's eyes, a broker may have deleted it just now. */
+        return rc == RJ_ENOTFOUND && log->read_only ? RJ_OK : rc;
     path_with(log, start, info.is_cold ? RJ_COLD_SUFFIX : "", &path);
     bool unused = false;
     if (is_last && !info.is_cold && info.disk_bytes < log->segment_bytes)
@@ -104,14 +106,15 @@ static rj_status adopt_segment(struct rj_commitlog *log, int64_t start, bool is_
         rj_log(logger, RJ_LOG_WARN, "discarding %s, a segment that was never finished", path.text);
         return discard(log, start, "", err);
     }
-    if ((!info.is_cold && info.disk_bytes != log->segment_bytes) || start % log->segment_bytes != 0)
+    bool wrong_size = !info.is_cold && info.disk_bytes != log->segment_bytes;
+    if ((wrong_size && !log->read_only) || start % log->segment_bytes != 0)
         return rj_error_set(err, RJ_ECORRUPT,
                             "%s has %" PRId64 " bytes, but this log's segments have %" PRId64
                             " (mappedFileSizeCommitLog)",
                             path.text, info.disk_bytes, log->segment_bytes);
     if (log->allocated == log->start)
         log->start = start;
-    else if (start != log->allocated)
+    else if (start != log->allocated && !log->read_only)
         return rj_error_set(err, RJ_ECORRUPT, "the log has a hole: %s is missing",
                             rj_segment_path(log, log->allocated, &path));
     log->allocated = start + log->segment_bytes;

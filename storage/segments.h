@@ -9,7 +9,8 @@
 
 #include "storage/commitlog.h"
 
-/* Finds the segments. Stray files draw a warning; a hole or a wrong size is RJ_ECORRUPT. */
+/* Finds the segments. Stray files draw a warning; a hole or a wrong size is RJ_ECORRUPT,
+ * unless the log is read-only: then they are left for a tool to report. */
 rj_status rj_commitlog_load(struct rj_commitlog *log, int64_t segment_bytes,
                             const rj_logger *logger, rj_error *err);
 
