@@ -102,7 +102,7 @@ static size_t deliver(rj_conn *conn, char *data, size_t size)
 {
     struct rj_command command;
     rj_error why;
-    size_t used = 0;
+    size_t used = 0, count = 0;
     while (size - used >= 4 && takes_commands(conn)) {
         size_t frame_size = (size_t)rj_get_u32(data + used) + 4;
         if (frame_size > conn->conf.frame_max_bytes) {
@@ -116,8 +116,11 @@ static size_t deliver(rj_conn *conn, char *data, size_t size)
         } else {
             conn->conf.handler->on_command(conn, &command);
             used += frame_size;
+            count++;
         }
     }
+    if (!conn->backlog) /* Those are delivered after the replies have gone. */
+        rj_pace_note_read(&conn->loop->pace, conn->readable.fd, count);
     conn->backlog = !takes_commands(conn);
     return used;
 }

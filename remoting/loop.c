@@ -17,6 +17,8 @@ static bool finish_turn(rj_loop *loop)
     for (int round = 0; more && round < ROUNDS_PER_TURN; round++) {
         if (loop->end_turn)
             loop->end_turn(loop);
+        if (round == 0)
+            rj_pace_adjust(&loop->pace, loop->ev);
         more = rj_mailbox_run(&loop->mailbox);
         more |= rj_conns_finish_turn(loop);
     }

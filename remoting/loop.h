@@ -7,6 +7,7 @@
 
 #include "common/log.h"
 #include "common/task.h"
+#include "remoting/pace.h"
 
 typedef struct rj_loop rj_loop;
 
@@ -33,6 +34,7 @@ struct rj_loop {
     size_t buffered_bytes;    /* The capacity of all connections' buffers. */
     size_t turn_bytes;        /* The output that this turn's reads have caused. */
     char *scratch;            /* Where sockets are read to. */
+    struct rj_pace pace;
     rj_log_limit complaints;
 };
 

@@ -25,7 +25,6 @@ BROKER_SETTINGS: Mapping[str, object] = {
 
 APACHE_SETTINGS: Mapping[str, object] = {
     # No work that Ramjet does not do.
-    "messageIndexEnable": False,
     "timerWheelEnable": False,
     "flushCommitLogTimed": True,
     # No "broker busy", and no short pulls when it guesses that messages have left the cache.
