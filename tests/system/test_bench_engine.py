@@ -133,7 +133,10 @@ def test_an_error_fails_its_workload_alone(disk, tmp_path):
 
 def test_a_signal_ends_the_writer_and_removes_the_store(disk):
     with subprocess.Popen(
-        command(disk, "--restart-mib=100", "restart"), stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+        command(disk, "--restart-mib=100", "restart"),
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
     ) as process:
         try:
             wait_until("the store to be made", lambda: any(disk.glob("*/store/commitlog/0*")))
