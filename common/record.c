@@ -208,7 +208,7 @@ void rj_properties_add(rj_buf *out, rj_str name, rj_str value)
     *rj_put_str(at, value) = PAIR_END;
 }
 
-static char *put_hex(char *out, const char *bytes, size_t size)
+char *rj_put_hex(char *out, const char *bytes, size_t size)
 {
     for (size_t i = 0; i < size; i++) {
         *out++ = "0123456789ABCDEF"[(uint8_t)bytes[i] >> 4];
@@ -221,7 +221,7 @@ char *rj_put_offset_id(char *out, rj_str store_host, int64_t log_offset)
 {
     char offset[8];
     rj_put_64(offset, log_offset);
-    return put_hex(put_hex(out, store_host.data, store_host.size), offset, sizeof offset);
+    return rj_put_hex(rj_put_hex(out, store_host.data, store_host.size), offset, sizeof offset);
 }
 
 rj_status rj_name_check(const char *kind, rj_str name, size_t max_bytes, rj_error *err)

@@ -89,6 +89,9 @@ void rj_properties_add(rj_buf *out, rj_str name, rj_str value);
 #define RJ_PROPERTY_KEYS RJ_STR("KEYS")
 #define RJ_PROPERTY_UNIQUE_KEY RJ_STR("UNIQ_KEY")
 
+/* Writes two digits for each byte, and returns the end. */
+char *rj_put_hex(char *out, const char *bytes, size_t size);
+
 /* Writes the offset message id, which is the store host and the log offset in hex, and returns
  * the end. */
 char *rj_put_offset_id(char *out, rj_str store_host, int64_t log_offset);

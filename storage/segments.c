@@ -5,8 +5,6 @@
 #include "common/clock.h"
 #include "storage/cold.h"
 
-#define DRAFT_SUFFIX ".tmp"
-
 static struct rj_segment_span span_of(const struct rj_commitlog *log, int64_t log_offset)
 {
     return (struct rj_segment_span){rj_segment_start(log, log_offset), log->segment_bytes};
@@ -66,8 +64,8 @@ static rj_status list_segments(struct rj_commitlog *log, const rj_logger *logger
         const char *suffix = rj_position_of_name(digits, &start) ? name + sizeof digits - 1 : "?";
         if (!*suffix || strcmp(suffix, RJ_COLD_SUFFIX) == 0)
             rj_buf_add(starts, &start, sizeof start);
-        else if (strcmp(suffix, DRAFT_SUFFIX) == 0)
-            rc = rc == RJ_OK ? discard(log, start, DRAFT_SUFFIX, err) : rc;
+        else if (strcmp(suffix, RJ_DRAFT_SUFFIX) == 0)
+            rc = rc == RJ_OK ? discard(log, start, RJ_DRAFT_SUFFIX, err) : rc;
         else if (strcmp(name, "lost+found") != 0)
             rj_log(logger, RJ_LOG_WARN, "ignoring %s/%s, which is not a segment", log->directory,
                    name);
@@ -176,14 +174,14 @@ static rj_status change_form(struct rj_commitlog *log, int64_t start, bool to_co
     rj_path draft, target;
     struct rj_file_info made;
     rj_status rc =
-        write_draft(log, start, &info, path_with(log, start, DRAFT_SUFFIX, &draft), wanted, err);
+        write_draft(log, start, &info, path_with(log, start, RJ_DRAFT_SUFFIX, &draft), wanted, err);
     if (rc == RJ_OK)
         rc = rj_fs_stat(log->fs, draft.text, &made, err);
     if (rc == RJ_OK)
         rc = rj_fs_rename(log->fs, draft.text,
                           path_with(log, start, to_cold ? RJ_COLD_SUFFIX : "", &target), err);
     if (rc != RJ_OK) {
-        (void)discard(log, start, DRAFT_SUFFIX, NULL);
+        (void)discard(log, start, RJ_DRAFT_SUFFIX, NULL);
         return rc;
     }
     RJ_TRY(rj_fs_sync_directory(log->fs, log->directory, err));

@@ -9,6 +9,8 @@
 
 #include "storage/commitlog.h"
 
+#define RJ_DRAFT_SUFFIX ".tmp" /* Loading discards such a file. */
+
 /* Finds the segments. Stray files draw a warning; a hole or a wrong size is RJ_ECORRUPT,
  * unless the log is read-only: then they are left for a tool to report. */
 rj_status rj_commitlog_load(struct rj_commitlog *log, int64_t segment_bytes,
