@@ -58,8 +58,7 @@ struct rj_topic *rj_store_topic(rj_store *store, rj_str name)
 {
     rj_state_lock(store);
     struct rj_topic *topic = rj_topic_find(store, name);
-    if (topic)
-        rj_topic_retain(topic);
+    topic = topic && topic->permission != RJ_PERM_UNLISTED ? rj_topic_retain(topic) : NULL;
     rj_state_unlock(store);
     return topic;
 }
@@ -114,7 +113,7 @@ static struct rj_topic_conf conf_of(const struct rj_topic *topic)
 
 static void visit_topic(const struct rj_topic *topic, rj_topic_visitor *visit, void *context)
 {
-    if (!topic || topic->deleted)
+    if (!topic || topic->deleted || topic->permission == RJ_PERM_UNLISTED)
         return;
     struct rj_topic_conf conf = conf_of(topic);
     visit(context, &conf);
@@ -174,8 +173,8 @@ static void configure(struct rj_topic *topic, const struct rj_topic_conf *conf, 
     topic->deleted = false;
 }
 
-static void put_row(rj_txn *txn, const struct rj_topic *topic, int64_t created_log_offset,
-                    const struct rj_topic_conf *conf)
+void rj_catalog_put_row(rj_txn *txn, const struct rj_topic *topic, int64_t created_log_offset,
+                        const struct rj_topic_conf *conf)
 {
     rj_buf row = {0};
     char *at = rj_buf_extend(&row, ROW_FIXED_BYTES + conf->attributes.size);
@@ -297,7 +296,7 @@ static rj_status commit_changes(rj_store *store, const struct rj_topic_conf *con
 {
     rj_txn txn = rj_txn_write(store->kv);
     for (size_t i = 0; i < count; i++)
-        put_row(&txn, changes[i].topic, changes[i].topic->created_log_offset, &confs[i]);
+        rj_catalog_put_row(&txn, changes[i].topic, changes[i].topic->created_log_offset, &confs[i]);
     rj_meta_put(&txn, RJ_META_NEXT_TOPIC_ID, &(int64_t){(int64_t)store->next_topic_id}, 1);
     return rj_txn_commit(&txn, err);
 }
@@ -392,7 +391,7 @@ rj_status rj_catalog_clamp(rj_store *store, int64_t log_end, rj_error *err)
         if (topic->created_log_offset <= log_end)
             continue;
         struct rj_topic_conf conf = conf_of(topic);
-        put_row(&txn, topic, log_end, &conf);
+        rj_catalog_put_row(&txn, topic, log_end, &conf);
         topic->created_log_offset = log_end;
     }
     return rj_txn_commit(&txn, err);

@@ -6,6 +6,7 @@
 #include <stdatomic.h>
 
 #include "common/hash.h"
+#include "common/kv.h"
 #include "storage/topic_conf.h"
 
 /* Whoever holds a reference may read the first fields at any time. */
@@ -54,6 +55,9 @@ rj_status rj_store_delete_topic(rj_store *store, rj_str name, rj_error *err);
 /* For opening and closing. Loading also finishes deletions that a crash interrupted. */
 rj_status rj_catalog_load(rj_store *store, rj_error *err);
 void rj_catalog_free(rj_store *store);
+
+void rj_catalog_put_row(rj_txn *txn, const struct rj_topic *topic, int64_t created_log_offset,
+                        const struct rj_topic_conf *conf);
 
 /* Durably lowers every topic's creation offset to the log's end, where it lies past that. */
 rj_status rj_catalog_clamp(rj_store *store, int64_t log_end, rj_error *err);

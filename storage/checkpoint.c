@@ -136,6 +136,14 @@ static void put_queue_row(rj_txn *txn, const struct step *step)
     rj_txn_put(txn, RJ_TABLE_QUEUES, (rj_str){key, sizeof key}, (rj_str){row, sizeof row});
 }
 
+void rj_checkpoint_put_row(rj_txn *txn, struct rj_queue *queue)
+{
+    put_queue_row(txn, &(struct step){.queue = queue,
+                                      .origin = queue->entries.origin,
+                                      .floor = queue->entries.floor,
+                                      .filed = queue->entries.filed});
+}
+
 /* In rows of modest size, which LMDB can place without a long run of free pages. */
 static void put_journal(rj_store *store, rj_txn *txn, rj_str items)
 {

@@ -32,6 +32,9 @@ void rj_checkpoint_step(void *context);
 rj_status rj_checkpoint_load(rj_store *store, rj_txn *txn, const rj_buf *topics_by_id,
                              rj_error *err);
 
+/* For a queue that has no tail and that no other thread knows. */
+void rj_checkpoint_put_row(rj_txn *txn, struct rj_queue *queue);
+
 /* Durably moves the checkpoint back, after recovery has rewound queues and dropped all tails. */
 rj_status rj_checkpoint_reset(rj_store *store, struct rj_checkpoint checkpoint, rj_error *err);
 

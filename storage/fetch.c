@@ -108,7 +108,9 @@ static rj_status select_records(rj_store *store, const struct rj_fetch *fetch, c
         struct rj_entry entry = rj_entry_get(entries + i * RJ_ENTRY_BYTES);
         if (!is_plausible(store, entry))
             return i > 0 ? RJ_OK : entry_is_damaged(store, fetch, selection->next_offset, err);
-        if (!fetch->sieve || fetch->sieve->wants_tag_code(fetch->sieve, entry.tag_code)) {
+        /* With enableConsumeQueueExt, Apache puts an address in place of the tag's code. */
+        if (!fetch->sieve || entry.tag_code < INT32_MIN ||
+            fetch->sieve->wants_tag_code(fetch->sieve, entry.tag_code)) {
             size_t size = (size_t)entry.size_bytes, before = bytes_so_far + selection->bytes;
             if (before > 0 && before + size > fetch->max_bytes)
                 break;

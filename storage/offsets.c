@@ -87,6 +87,16 @@ static rj_str key_of(const struct rj_cursor *cursor, struct offset_key *key)
     return (rj_str){key->bytes, (size_t)(end - key->bytes)};
 }
 
+void rj_offsets_put_row(rj_txn *txn, const struct rj_queue *queue, rj_str group,
+                        int64_t queue_offset)
+{
+    char key[RJ_QUEUE_KEY_BYTES + RJ_GROUP_MAX_BYTES], value[8];
+    char *end = rj_put_str(rj_put_queue_key(key, queue), group);
+    rj_put_64(value, queue_offset);
+    rj_txn_put(txn, RJ_TABLE_OFFSETS, (rj_str){key, (size_t)(end - key)},
+               (rj_str){value, sizeof value});
+}
+
 /* Under the catalog lock, which keeps the cursors alive. */
 static rj_status save(rj_store *store, rj_error *err)
 {
@@ -105,12 +115,10 @@ static rj_status save(rj_store *store, rj_error *err)
     rj_list_take_all(&waiting, &store->unsaved);
     for (struct rj_cursor *cursor;
          (cursor = RJ_LIST_FIRST(struct rj_cursor, &waiting, unsaved_link));) {
-        struct offset_key key;
-        char value[8];
-        rj_put_64(value, cursor->queue_offset);
+        int64_t queue_offset = cursor->queue_offset;
         rj_list_move(&saving, &cursor->unsaved_link);
         rj_state_unlock(store);
-        rj_txn_put(&txn, RJ_TABLE_OFFSETS, key_of(cursor, &key), (rj_str){value, sizeof value});
+        rj_offsets_put_row(&txn, cursor->queue, group_of(cursor), queue_offset);
         rj_state_lock(store);
     }
     rj_state_unlock(store);

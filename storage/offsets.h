@@ -30,6 +30,8 @@ rj_status rj_store_each_group(rj_store *store, rj_str only, rj_kv_visitor *visit
 
 /* For the engine. */
 rj_status rj_offsets_load(rj_txn *txn, const rj_buf *topics_by_id, rj_error *err);
+void rj_offsets_put_row(rj_txn *txn, const struct rj_queue *queue, rj_str group,
+                        int64_t queue_offset);
 /* Durably lowers each offset to its queue's end. Needs the catalog lock or an unopened store. */
 rj_status rj_offsets_clamp(rj_store *store, rj_error *err);
 void rj_offsets_step(void *context);

@@ -179,7 +179,7 @@ static rj_status settle_format(rj_store *store, int64_t geometry[2], rj_error *e
     return rj_txn_commit(&txn, err);
 }
 
-static rj_status load_state(rj_store *store, rj_error *err)
+static rj_status load_tables(rj_store *store, rj_error *err)
 {
     RJ_TRY(rj_catalog_load(store, err));
     rj_buf topics = {0};
@@ -193,7 +193,25 @@ static rj_status load_state(rj_store *store, rj_error *err)
         rc = rj_stamps_load(store, &txn, err);
     rj_txn_abort(&txn);
     rj_buf_free(&topics);
-    return rc == RJ_OK ? rj_keys_load(store, err) : rc;
+    return rc;
+}
+
+rj_status rj_store_open_twin(rj_store *store, rj_store **out, rj_error *err)
+{
+    rj_store *twin = *out = store_new(store->directory, store->conf);
+    if (!twin)
+        return rj_error_nomem(err);
+    twin->kv = store->kv;
+    twin->read_only = twin->log.read_only = true;
+    return load_tables(twin, err);
+}
+
+void rj_store_close_twin(rj_store *twin)
+{
+    if (!twin)
+        return;
+    twin->kv = NULL;
+    rj_store_abandon(twin);
 }
 
 static rj_status start_workers(rj_store *store, rj_error *err)
@@ -218,7 +236,8 @@ static rj_status load(rj_store *store, rj_error *err)
     int64_t geometry[2];
     RJ_TRY(settle_format(store, geometry, err));
     store->queue_files.entries_per_file = geometry[1];
-    RJ_TRY(load_state(store, err));
+    RJ_TRY(load_tables(store, err));
+    RJ_TRY(rj_keys_load(store, err));
     return rj_commitlog_load(&store->log, geometry[0], store->logger, err);
 }
 

@@ -18,6 +18,11 @@ rj_status rj_store_open_live(const char *directory, const rj_store_conf *conf, r
 rj_status rj_store_inspect(const char *directory, const rj_store_conf *conf, rj_store **out,
                            rj_error *err);
 
+/* While a store opens: a copy in memory of what its LMDB holds, with no log loaded. Close it after
+ * a failure too. */
+rj_status rj_store_open_twin(rj_store *store, rj_store **out, rj_error *err);
+void rj_store_close_twin(rj_store *twin);
+
 /* Frees the store and writes nothing more, as if the process had died. */
 void rj_store_abandon(rj_store *store);
 

@@ -5,6 +5,9 @@
 #include "common/buf.h"
 
 enum { RJ_PERM_INHERIT = 1, RJ_PERM_WRITE = 2, RJ_PERM_READ = 4 };
+/* As the whole permission: Apache left queues of this name, but no topic. Only the engine sees it,
+ * until a topic of that name is created and inherits them. */
+enum { RJ_PERM_UNLISTED = 1 << 30 };
 enum { RJ_QUEUES_MAX = 65536 }; /* In one topic. */
 
 #define RJ_ATTRIBUTE_RETENTION "reserve.time" /* Hours; -1 or absent for the store's. */
