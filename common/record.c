@@ -88,6 +88,21 @@ static void put_stamp_digits(char *out, const char *record, size_t size_bytes)
         out[i] = (char)('0' + crc % 10);
 }
 
+/* Negative if it is no stamp. */
+static int64_t read_stamp(const char *stamp)
+{
+    bool sound = memcmp(stamp, STAMP_PREFIX.data, STAMP_PREFIX.size) == 0 &&
+                 stamp[RJ_STAMP_BYTES - 1] == PAIR_END;
+    int64_t crc = 0;
+#pragma GCC unroll 10
+    for (int i = STAMP_DIGITS; i-- > 0;) {
+        unsigned digit = (unsigned char)stamp[STAMP_PREFIX.size + i] - (unsigned)'0';
+        sound &= digit <= 9;
+        crc = crc * 10 + (uint8_t)digit;
+    }
+    return sound ? crc : -1;
+}
+
 rj_status rj_record_verify(const char *bytes, const struct rj_record *record, bool stamped,
                            rj_error *err)
 {
@@ -96,10 +111,8 @@ rj_status rj_record_verify(const char *bytes, const struct rj_record *record, bo
             return rj_error_set(err, RJ_ECORRUPT, "the body's checksum does not match");
         return RJ_OK;
     }
-    char stamp[RJ_STAMP_BYTES];
-    put_stamp_digits(rj_put_str(stamp, STAMP_PREFIX), bytes, record->size_bytes);
-    stamp[RJ_STAMP_BYTES - 1] = PAIR_END;
-    if (memcmp(stamp, bytes + record->size_bytes - RJ_STAMP_BYTES, RJ_STAMP_BYTES) != 0)
+    size_t checked_bytes = record->size_bytes - RJ_STAMP_BYTES;
+    if (read_stamp(bytes + checked_bytes) != rj_crc31(bytes, checked_bytes))
         return rj_error_set(err, RJ_ECORRUPT, "the record's checksum does not match");
     return RJ_OK;
 }
