@@ -1,5 +1,6 @@
 #include "storage/apply.h"
 
+#include "storage/apache_pending.h"
 #include "storage/watch.h"
 
 /* Keeps a position in a queue's files within 64 bits. */
@@ -52,14 +53,24 @@ bool rj_belongs_in_a_queue(const struct rj_record *record)
            record->queue_id < RJ_QUEUES_MAX && record->queue_offset < QUEUE_OFFSET_MAX;
 }
 
+struct rj_topic *rj_apply_topic_of(rj_store *store, const struct rj_record *record)
+{
+    struct rj_topic *topic = rj_topic_find(store, record->topic);
+    bool belongs =
+        topic && record->log_offset >= topic->created_log_offset && rj_belongs_in_a_queue(record);
+    return belongs ? topic : NULL;
+}
+
 rj_status rj_apply_admit(rj_store *store, const struct rj_record *record, struct rj_digest *digest,
                          rj_buf *hashes, rj_error *err)
 {
     *digest = (struct rj_digest){0};
-    struct rj_topic *topic = rj_topic_find(store, record->topic);
-    if (!topic || record->log_offset < topic->created_log_offset || !rj_belongs_in_a_queue(record))
+    struct rj_topic *topic = rj_apply_topic_of(store, record);
+    if (!topic)
         return RJ_OK;
     *digest = rj_digest_of(store, topic, record, record->size_bytes, hashes);
+    if (rj_str_equal(record->topic, RJ_SCHEDULE_TOPIC))
+        digest->entry.tag_code = rj_apache_due_ms(record);
     if (record->log_offset < store->indexed_log_offset)
         digest->key_count = 0;
     struct rj_queue *queue = rj_queue_get(topic, record->queue_id);

@@ -37,4 +37,7 @@ void rj_apply_cancel(rj_store *store, struct rj_digest *digest);
 void rj_apply(rj_store *store, const struct rj_digest *digest, const rj_buf *hashes,
               int64_t store_ms);
 
+/* The topic in whose queues a record of the log belongs, or NULL. */
+struct rj_topic *rj_apply_topic_of(rj_store *store, const struct rj_record *record);
+
 #endif

@@ -3,7 +3,6 @@
 #include "common/clock.h"
 #include "storage/apply.h"
 #include "storage/checkpoint.h"
-
 #include "storage/floors.h"
 #include "storage/flush.h"
 #include "storage/keys.h"
@@ -132,6 +131,28 @@ static rj_status rewind_if_needed(struct recovery *recovery, struct rj_queue *qu
     return recovery->emptied.failed || recovery->cuts.failed ? rj_error_nomem(err) : RJ_OK;
 }
 
+/* A truncation can go below a queue's floor, where only the records still know their numbers. */
+static rj_status lower_floors(struct recovery *recovery, rj_error *err)
+{
+    rj_store *store = recovery->store;
+    struct rj_scan scan = {.store = store, .log_offset = recovery->limit};
+    struct rj_record record;
+    rj_status rc;
+    while ((rc = rj_scan_next(&scan, store->written, &record, err)) == RJ_OK) {
+        rj_state_lock(store);
+        struct rj_topic *topic = rj_apply_topic_of(store, &record);
+        struct rj_queue *queue = topic ? rj_queue_find(topic, record.queue_id) : NULL;
+        if (queue && record.queue_offset < queue->entries.floor) {
+            store->tail_count -= queue->entries.next - queue->entries.filed;
+            rj_consume_queue_restart(&queue->entries, record.queue_offset);
+            rj_buf_add(&recovery->cuts, &(struct queue_cut){queue, -1}, sizeof(struct queue_cut));
+        }
+        rj_state_unlock(store);
+    }
+    rj_scan_free(&scan);
+    return recovery->cuts.failed ? rj_error_nomem(err) : rc == RJ_ENOTFOUND ? RJ_OK : rc;
+}
+
 /* Holders of the catalog lock may walk the topics, but a watch or an offset can add a queue. */
 static struct rj_queue *queue_from(rj_store *store, struct rj_topic *topic, int32_t queue_id)
 {
@@ -145,6 +166,8 @@ static rj_status rewind_queues(struct recovery *recovery, rj_error *err)
 {
     rj_store *store = recovery->store;
     struct rj_queue *queue;
+    if (recovery->limit != NO_LIMIT)
+        RJ_TRY(lower_floors(recovery, err));
     RJ_HASH_EACH (struct rj_topic, topic, store->topics) {
         for (int32_t id = 0; (queue = queue_from(store, topic, id)); id = queue->id + 1)
             RJ_TRY(rewind_if_needed(recovery, queue, err));

@@ -57,11 +57,17 @@ START_TEST(promises_hold_through_power_cuts)
         total.kills += outcome.kills;
         total.messages += outcome.messages;
         total.failed_steps += outcome.failed_steps;
+        total.segments_deleted += outcome.segments_deleted;
+        total.segments_compressed += outcome.segments_compressed;
+        total.keys_found += outcome.keys_found;
     }
     printf("%" PRId64 " power cuts, %" PRId64 " kills, %" PRId64 " failed steps, %" PRId64
            " messages\n",
            total.power_cuts, total.kills, total.failed_steps, total.messages);
-    ck_assert_int_gt(total.messages, 0);
+    printf("%" PRId64 " segments deleted, %" PRId64 " compressed, %" PRId64 " keys found\n",
+           total.segments_deleted, total.segments_compressed, total.keys_found);
+    if (cuts >= DEFAULT_CUTS)
+        ck_assert(total.segments_deleted && total.segments_compressed && total.keys_found);
 }
 END_TEST
 
@@ -134,7 +140,7 @@ void unit_suite(TCase *tests)
         return;
     }
     tcase_add_loop_test(tests, a_disk_that_ignores_one_kind_of_sync_is_caught, SIM_SYNC_LOG,
-                        SIM_SYNC_FILE_SYSTEM + 1);
+                        SIM_SYNC_KIND_COUNT);
     tcase_add_loop_test(tests, any_one_call_may_fail, 0, RJ_COUNT(sweep_seeds));
     tcase_add_loop_test(tests, any_one_allocation_may_fail, 0, RJ_COUNT(sweep_seeds));
 }

@@ -102,6 +102,15 @@ static int allocate(struct sim_disk *disk, struct sim_node *file, size_t end)
     return 0;
 }
 
+static enum sim_sync sync_kind(const char *path)
+{
+    if (strstr(path, "/commitlog/"))
+        return strstr(path, ".tmp") ? SIM_SYNC_SEGMENT_DRAFT : SIM_SYNC_LOG;
+    if (strstr(path, "/consumequeue/"))
+        return SIM_SYNC_QUEUE_FILE;
+    return strstr(path, "/index/") ? SIM_SYNC_INDEX_FILE : SIM_SYNC_OTHER_FILE;
+}
+
 static int disk_open(rj_fs *fs, const char *path, enum rj_open_mode mode, void **out)
 {
     struct sim_disk *disk = disk_of(fs);
@@ -117,9 +126,7 @@ static int disk_open(rj_fs *fs, const char *path, enum rj_open_mode mode, void *
         return EISDIR;
     struct handle *handle = *out = sim_new(sizeof *handle);
     *handle = (struct handle){.file = place.node,
-                              .sync = strstr(path, "/commitlog/")      ? SIM_SYNC_LOG
-                                      : strstr(path, "/consumequeue/") ? SIM_SYNC_QUEUE_FILE
-                                                                       : SIM_SYNC_OTHER_FILE,
+                              .sync = sync_kind(path),
                               .writable = mode != RJ_OPEN_READ,
                               .errors_seen = place.node->write_errors};
     place.node->open_count++;

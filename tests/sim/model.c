@@ -15,7 +15,7 @@ void sim_content_of(const struct sim_world *world, const struct sim_message *mes
     int id = (int)message->id, size = 0;
     for (size_t i = 0; i < message->body_bytes; i++)
         content->body[i] = (char)(1 + (i + 7 * (size_t)id) % 251);
-    if (id % 4 != 0)
+    if (sim_has_keys(message))
         size = snprintf(content->properties, sizeof content->properties,
                         "TAGS\1tag%d\2KEYS\1key%d all\2", id % 4, id);
     content->record = (struct rj_record){.queue_id = message->queue_id,
@@ -149,9 +149,15 @@ static void check_range(struct sim_world *world, const struct sim_queue *queue,
     int64_t most = (int64_t)queue->messages.count, least = most;
     while (least > 0 && world->log.items[queue->messages.items[least - 1]].log_end > promised)
         least--;
-    SIM_REQUIRE(world, range.min == 0 && range.max >= least && range.max <= most,
+    SIM_REQUIRE(world, range.min <= range.max && range.max >= least && range.max <= most,
                 "a queue has %" PRId64 " to %" PRId64 ", but must end from %" PRId64 " to %" PRId64,
                 range.min, range.max, least, most);
+    for (int64_t at = 0; at < range.max; at++) {
+        const struct sim_message *message = &world->log.items[queue->messages.items[at]];
+        SIM_REQUIRE(world, at < range.min ? message->expendable : !message->purged,
+                    "message %" PRId64 " of a queue is %s; its floor is %" PRId64, at,
+                    at < range.min ? "gone before its time" : "back from a purge", range.min);
+    }
 }
 
 void sim_check_queue(struct sim_world *world, int topic, int queue_id, int64_t from)
@@ -162,6 +168,7 @@ void sim_check_queue(struct sim_world *world, int topic, int queue_id, int64_t f
     SIM_REQUIRE(world, fetch.topic, "topic %d is gone", topic);
     struct rj_range range = rj_store_range(world->store, fetch.topic, queue_id);
     check_range(world, queue, range);
+    fetch.next_offset = RJ_MAX(from, range.min);
     rj_buf bytes = {0};
     while (fetch.next_offset < range.max && !world->outcome->failure[0]) {
         fetch.queue_offset = fetch.next_offset;
@@ -208,6 +215,7 @@ static void check_log(struct sim_world *world)
     struct rj_scan scan = {.store = world->store};
     if (world->log.count > 0)
         scan.log_offset = world->log.items[world->log.count - 1].log_end;
+    scan.log_offset = RJ_MAX(scan.log_offset, world->store->log.start);
     struct rj_record record;
     rj_status rc;
     for (size_t next_doubt = 0; (rc = rj_scan_next(&scan, end, &record, &world->err)) == RJ_OK;)
@@ -244,6 +252,8 @@ static void check_topic(struct sim_world *world, int index)
         sim_check_queue(world, index, id, 0);
         check_offsets(world, topic, id, &expected->queues[id]);
     }
+    if (topic && !world->outcome->failure[0])
+        sim_check_keys(world, index);
     rj_topic_release(topic);
 }
 
@@ -276,6 +286,8 @@ static void check_queue_files(struct sim_world *world, const struct sim_topic *t
     for (size_t at = 0; at < queue->messages.count; at++) {
         const struct sim_message *message = &world->log.items[queue->messages.items[at]];
         struct rj_entry entry = stored_entry(world, topic, queue_id, at);
+        if (message->expendable && !rj_entry_is_set(entry))
+            continue;
         SIM_REQUIRE(world,
                     entry.log_offset == message->log_offset &&
                         entry.log_offset + entry.size_bytes == message->log_end,

@@ -6,6 +6,7 @@
 #include "tests/sim/world.h"
 
 enum { STEPS_AFTER_FAULT = 5 };
+#define EVERY_HOUR "0;1;2;3;4;5;6;7;8;9;10;11;12;13;14;15;16;17;18;19;20;21;22;23"
 
 static rj_fs real_fs = {&rj_posix_fs_ops};
 
@@ -135,6 +136,16 @@ static void remove_queue_files(struct sim_world *world)
         sim_succeeded(world, rj_fs_sync_directory(&world->disk.fs, queues.text, &world->err));
 }
 
+static void remove_key_index(struct sim_world *world)
+{
+    rj_path path;
+    rj_path_format(&path, "%s/index", world->directory.text);
+    if (sim_disk_peek(&world->disk, path.text) &&
+        sim_succeeded(world, rj_fs_remove_tree(&world->disk.fs, path.text, &world->err)))
+        sim_succeeded(world,
+                      rj_fs_sync_directory(&world->disk.fs, world->directory.text, &world->err));
+}
+
 static void open_store(struct sim_world *world)
 {
     while (!is_broken(world)) {
@@ -185,6 +196,11 @@ static struct sim_world *world_new(const struct sim_plan *plan, struct sim_outco
     world->conf->queue_file_bytes = RJ_ENTRY_BYTES * (2 + sim_pick(world, 40));
     world->conf->index_slot_count = 1 + sim_pick(world, 40);
     world->conf->index_entry_count = 20 + sim_pick(world, 300);
+    world->conf->retention_hours = 1;
+    world->conf->clean_pause_ms = 0;
+    world->conf->may_force = sim_one_in(world, 2);
+    world->conf->cold_age_seconds = plan->seed % 3 ? 0 : -1;
+    RJ_ASSERT(rj_store_conf_set(world->conf, "deleteWhen", EVERY_HOUR, NULL) == RJ_OK);
     if (plan->trace)
         rj_store_conf_set_log(world->conf, trace_line, NULL);
     return world;
@@ -211,6 +227,8 @@ static void restart_if_needed(struct sim_world *world)
     crash(world);
     if (sim_one_in(world, 10))
         without_faults(world, "remove a topic's queue files", remove_queue_files);
+    if (sim_one_in(world, 20))
+        without_faults(world, "remove the key index", remove_key_index);
     open_store(world);
 }
 

@@ -21,7 +21,8 @@ struct sim_plan {
 struct sim_outcome {
     char failure[1024]; /* The first promise that was broken; empty if none. */
     int64_t power_cuts, kills;
-    int64_t messages;     /* Acknowledged. */
+    int64_t messages; /* Acknowledged. */
+    int64_t segments_deleted, segments_compressed, keys_found;
     int64_t failed_steps; /* That reported an error. */
     int64_t calls, allocations;
 };

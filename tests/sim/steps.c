@@ -8,8 +8,7 @@
 
 enum { LONG_TAIL_MESSAGES = 2100, COPY_MAX_BYTES = 3000 };
 
-/* -1 if there is none. */
-static int pick_topic(struct sim_world *world)
+int sim_pick_topic(struct sim_world *world)
 {
     int first = sim_pick(world, SIM_TOPICS);
     for (int i = 0; i < SIM_TOPICS; i++) {
@@ -104,7 +103,7 @@ static void send_all(struct sim_world *world, struct sending *sending)
 static void append(struct sim_world *world)
 {
     struct sending sending = {0};
-    for (int runs = 1 + sim_pick(world, 5), topic; runs > 0 && (topic = pick_topic(world)) >= 0;
+    for (int runs = 1 + sim_pick(world, 5), topic; runs > 0 && (topic = sim_pick_topic(world)) >= 0;
          runs--) {
         int queue_id = pick_queue(world, topic);
         int count = sim_one_in(world, 3) ? 2 + sim_pick(world, 4) : 1;
@@ -129,7 +128,7 @@ static void append_to_every_queue(struct sim_world *world)
 static void append_long_tail(struct sim_world *world)
 {
     struct sending sending = {0};
-    int topic = pick_topic(world);
+    int topic = sim_pick_topic(world);
     if (topic < 0 || !world->plan->random_faults || !sim_one_in(world, 4))
         return;
     for (int i = 0; i < LONG_TAIL_MESSAGES; i++)
@@ -202,7 +201,7 @@ static void prepare(struct sim_world *world)
 
 static void read_queue(struct sim_world *world)
 {
-    int topic = pick_topic(world);
+    int topic = sim_pick_topic(world);
     if (topic < 0)
         return;
     int queue_id = pick_queue(world, topic);
@@ -210,9 +209,16 @@ static void read_queue(struct sim_world *world)
     sim_check_queue(world, topic, queue_id, count - sim_pick(world, RJ_MIN(count, 50) + 1));
 }
 
+static void query(struct sim_world *world)
+{
+    int topic = sim_pick_topic(world);
+    if (topic >= 0)
+        sim_check_keys(world, topic);
+}
+
 static void commit_offset(struct sim_world *world)
 {
-    int index = pick_topic(world);
+    int index = sim_pick_topic(world);
     if (index < 0)
         return;
     int queue_id = pick_queue(world, index), group = sim_pick(world, SIM_GROUPS);
@@ -272,11 +278,15 @@ static void truncate_log(struct sim_world *world)
     int back = sim_pick(world, sim_one_in(world, 3) ? count : RJ_MIN(count, 20));
     const struct sim_message *message = &world->log.items[count - 1 - back];
     int64_t at = back > 0 && sim_one_in(world, 2) ? message->log_end : message->log_offset;
+    if (at < world->store->log.start)
+        return;
     rj_status rc = rj_store_truncate(world->store, at, &world->err);
     if ((rc == RJ_EINVAL && sim_lost_writes(world)) || !sim_succeeded(world, rc)) {
         if (!world->store->failed)
             return;
         world->is_indeterminate = world->must_restart = true;
+        for (size_t i = 0; i < world->log.count; i++)
+            world->log.items[i].purged &= world->log.items[i].log_offset < at;
         world->synced = RJ_MIN(world->synced, at);
         world->written = RJ_MIN(world->written, at);
         if (!world->master) /* The one kind of change that does not go through the log. */
@@ -327,6 +337,11 @@ static const struct step {
     {"checkpoint all tails", file_all_tails, 5, 5},
     {"prepare", prepare, 6, 6},
     {"read", read_queue, 8, 8},
+    {"query", query, 3, 3},
+    {"let an hour pass", sim_let_an_hour_pass, 3, 3},
+    {"clean", sim_clean, 7, 7},
+    {"expand a segment", sim_expand, 2, 2},
+    {"purge", sim_purge, 2, 2},
     {"commit an offset", commit_offset, 8, 8},
     {"save offsets", save_offsets, 4, 4},
     {"create or widen a topic", create_or_widen_topic, 3, 0},

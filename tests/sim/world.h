@@ -19,6 +19,8 @@ struct sim_message {
     int topic, generation, queue_id;
     size_t body_bytes;
     int64_t queue_offset, log_offset, log_end;
+    bool expendable; /* The store has had a reason to delete it. */
+    bool purged;     /* It has promised to. */
 };
 
 struct sim_content {
@@ -103,12 +105,28 @@ bool sim_lost_writes(const struct sim_world *world);
 bool sim_succeeded(struct sim_world *world, rj_status rc);
 
 /* steps.c */
+/* -1 if there is none. */
+int sim_pick_topic(struct sim_world *world);
 void sim_take_random_step(struct sim_world *world);
 /* The tour takes each kind of step once, with an append before each. False past its end. */
 bool sim_take_tour_step(struct sim_world *world, size_t number);
 void sim_create_topic(struct sim_world *world, int topic, int queue_count);
 
+/* retention.c: steps too. */
+void sim_let_an_hour_pass(struct sim_world *world);
+void sim_clean(struct sim_world *world);
+void sim_purge(struct sim_world *world);
+void sim_expand(struct sim_world *world);
+
+/* keys.c */
+/* Looks up the key that most of a topic's messages share, and one message's own. */
+void sim_check_keys(struct sim_world *world, int topic);
+
 /* model.c */
+static inline bool sim_has_keys(const struct sim_message *message)
+{
+    return message->id % 4 != 0;
+}
 void sim_content_of(const struct sim_world *world, const struct sim_message *message,
                     struct sim_content *content);
 void sim_model_add(struct sim_world *world, struct sim_message message);
@@ -117,7 +135,7 @@ void sim_model_cut(struct sim_world *world, int64_t log_offset);
 void sim_model_empty_topic(struct sim_topic *topic);
 void sim_model_save_offsets(struct sim_world *world);
 void sim_model_free(struct sim_world *world);
-/* Reads a queue from an offset to its end, and compares. */
+/* Reads a queue from an offset, or from its floor, to its end, and compares. */
 void sim_check_queue(struct sim_world *world, int topic, int queue_id, int64_t from);
 /* Compares a store that has just opened, and brings the model in line with what survived. */
 void sim_check_recovery(struct sim_world *world);
