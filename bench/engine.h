@@ -21,9 +21,9 @@ enum { RJ_BENCH_OVERRIDES_MAX = 32 };
 /* clang-format off */
 /*    field, flag, short set, full set, minimum, maximum, help */
 #define RJ_BENCH_NUMBERS(X) \
-    X(duration_ms, "duration-ms", 400, 3000, 1, 3600000, "how long a timed case runs") \
+    X(duration_ms, "duration-ms", 400, 2500, 1, 3600000, "how long a timed case runs") \
     X(data_mib, "data-mib", 256, 2048, 1, 1 << 20, "the most bodies that a case writes, in MiB") \
-    X(messages, "messages", 200000, 2000000, 1, 1 << 30, "messages in queues and key-lookup") \
+    X(messages, "messages", 200000, 5000000, 1, 1 << 30, "messages in queues and key-lookup") \
     X(body_bytes, "body-bytes", 1024, 1024, 16, 1 << 16, "a body's size, where no other is stated") \
     X(max_queues, "max-queues", 10000, 100000, 1, 1000000, "the last case of queues") \
     X(restart_mib, "restart-mib", 128, 2048, 1, 1 << 30, "the smaller log of restart, in MiB") \

@@ -1,8 +1,8 @@
 /* Look-ups of random keys, in a store where each message has a key of its own. */
 #include "bench/engine_stream.h"
 
-/* Few enough that one look-up from disk seldom finds what another has brought in. */
-enum { UNCACHED_LOOKUPS = 100 };
+/* For states that pass: a checkpoint files new keys, and look-ups bring pages into the cache. */
+enum { FEW_LOOKUPS = 100 };
 
 struct lookup_case {
     const char *name;
@@ -44,7 +44,7 @@ void rj_bench_key_lookup(const struct rj_bench *bench, struct rj_results *result
 
     rj_store *store = rj_bench_open(bench, NULL);
     rj_stream_load(&stream, store, bench->messages);
-    run_case(bench, &stream, store, (struct lookup_case){"just written", true, INT64_MAX},
+    run_case(bench, &stream, store, (struct lookup_case){"after writing", true, FEW_LOOKUPS},
              rj_results_add_row(results));
     /* Closing puts every key in the index's files. */
     RJ_MUST(rj_store_close, store);
@@ -54,7 +54,7 @@ void rj_bench_key_lookup(const struct rj_bench *bench, struct rj_results *result
     run_case(bench, &stream, store, (struct lookup_case){"absent", false, INT64_MAX},
              rj_results_add_row(results));
     store = rj_bench_reopen_uncached(bench, store, NULL);
-    run_case(bench, &stream, store, (struct lookup_case){"on disk", true, UNCACHED_LOOKUPS},
+    run_case(bench, &stream, store, (struct lookup_case){"on disk", true, FEW_LOOKUPS},
              rj_results_add_row(results));
     RJ_MUST(rj_store_close, store);
     rj_stream_free(&stream);

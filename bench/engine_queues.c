@@ -100,16 +100,15 @@ static void run_case(const struct rj_bench *bench, int64_t queues, struct rj_row
     rj_row_percentile_us(row, "batch_p99_us", &writer.latency_ns, 99);
     rj_row_percentile_us(row, "batch_max_us", &writer.latency_ns, 100);
 
-    /* Fresh entries are read from memory. Closing gives every queue its file. */
+    /* Each queue's newest entry, while it may be only in memory. Closing files them all. */
+    rj_stream_read(&stream, store, count - queues, count);
     int64_t last_ns = rj_monotonic_ns();
-    rj_stream_read(&stream, store, 0, count);
-    rj_row_rate(row, "read_per_s", (double)count, lap_ns(&last_ns));
     RJ_MUST(rj_store_close, store);
     rj_row_real(row, "close_ms", (double)lap_ns(&last_ns) / RJ_NS_PER_MS);
     store = rj_bench_open(bench, NULL);
     rj_row_real(row, "reopen_ms", (double)lap_ns(&last_ns) / RJ_NS_PER_MS);
     rj_stream_read(&stream, store, 0, count);
-    rj_row_rate(row, "reread_per_s", (double)count, lap_ns(&last_ns));
+    rj_row_rate(row, "read_per_s", (double)count, lap_ns(&last_ns));
 
     rj_worker_stop(&sampler);
     sample(&peaks);

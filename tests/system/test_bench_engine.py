@@ -70,9 +70,8 @@ def test_readers_read_what_was_asked(workloads):
     assert all(32 <= count <= 1024 for count in column(workloads["tail-read"], "messages"))
     assert column(workloads["catch-up"], "reader") == ["none", "from disk", "from cache"]
     assert column(workloads["catch-up"], "messages_read") == [0, 1024, 1024]
-    assert column(workloads["key-lookup"], "key") == [
-        *("just written", "in cache", "absent", "on disk")
-    ]
+    states = ["after writing", "in cache", "absent", "on disk"]
+    assert column(workloads["key-lookup"], "key") == states
     assert min(column(workloads["key-lookup"], "lookups")) >= 1
 
 
