@@ -122,7 +122,7 @@ static rj_status has_expired(struct round *round, bool *expired, rj_error *err)
     rj_store *store = round->store;
     struct rj_segment_info info;
     rj_status rc = rj_commitlog_segment_info(&store->log, store->log.start, &info, err);
-    *expired = rc == RJ_ENOTFOUND; /* Half removed already. */
+    *expired = rc == RJ_ENOTFOUND; /* An operator has removed it. */
     if (rc != RJ_OK)
         return *expired ? RJ_OK : rc;
     int64_t age_ms = round->now_ms - info.modified_ms;
@@ -164,7 +164,8 @@ static rj_status drop_first_segment(struct round *round, const char *cause, rj_e
 static rj_status drop_segments(struct round *round, int64_t limit, rj_error *err)
 {
     rj_store *store = round->store;
-    const struct rj_commitlog *log = &store->log;
+    struct rj_commitlog *log = &store->log;
+    RJ_TRY(rj_commitlog_finish_drops(log, err));
     for (int64_t dropped = 0;; dropped++) {
         struct rj_pressure pressure = rj_space_measure(store);
         int64_t end = log->start + log->segment_bytes;

@@ -21,6 +21,7 @@ struct rj_commitlog {
     _Atomic int64_t saved_bytes; /* By the segments that are cold. */
     _Atomic int64_t start;       /* Of the first segment. */
     _Atomic int64_t allocated;   /* The end of the last segment. */
+    int64_t dropped_bytes;       /* Just below the start: segments that may still have files. */
     rj_file_cache segments;
 
     /* The writer's. */

@@ -218,15 +218,22 @@ static rj_status remove_segment(struct rj_commitlog *log, int64_t start, rj_erro
     return rj_fs_sync_directory(log->fs, log->directory, err);
 }
 
+rj_status rj_commitlog_finish_drops(struct rj_commitlog *log, rj_error *err)
+{
+    for (; log->dropped_bytes > 0; log->dropped_bytes -= log->segment_bytes)
+        RJ_TRY(remove_segment(log, log->start - log->dropped_bytes, err));
+    return RJ_OK;
+}
+
 rj_status rj_commitlog_drop_first(struct rj_commitlog *log, int64_t patience_ms, rj_error *err)
 {
     int64_t start = log->start, deadline_ms = rj_monotonic_ms() + patience_ms;
     RJ_ASSERT(start + log->segment_bytes < log->allocated);
     while (rj_file_cache_in_use(&log->segments, (uint64_t)start) && rj_monotonic_ms() < deadline_ms)
         usleep(1000);
-    RJ_TRY(remove_segment(log, start, err));
     log->start = start + log->segment_bytes;
-    return RJ_OK;
+    log->dropped_bytes += log->segment_bytes;
+    return rj_commitlog_finish_drops(log, err);
 }
 
 static rj_status erase_after(struct rj_commitlog *log, int64_t end, rj_error *err)

@@ -33,8 +33,10 @@ rj_status rj_commitlog_compress(struct rj_commitlog *log, int64_t log_offset,
 rj_status rj_commitlog_expand(struct rj_commitlog *log, int64_t log_offset, rj_error *err);
 
 /* Durably removes the first segment. It waits up to `patience_ms` for reads that are under way; one
- * that takes longer still gets its bytes, since it has the file open. */
+ * that takes longer still gets its bytes, since it has the file open. After a failure the
+ * segment has left the log all the same, and the second call removes what is left of it. */
 rj_status rj_commitlog_drop_first(struct rj_commitlog *log, int64_t patience_ms, rj_error *err);
+rj_status rj_commitlog_finish_drops(struct rj_commitlog *log, rj_error *err);
 
 /* Durably makes `end` the end of the log. No write or sync may be under way. */
 rj_status rj_commitlog_cut(struct rj_commitlog *log, int64_t end, rj_error *err);

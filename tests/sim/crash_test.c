@@ -37,7 +37,7 @@ static struct sim_plan random_plan(uint64_t seed)
 {
     return (struct sim_plan){.seed = seed,
                              .directory = directory,
-                             .step_count = RUN_STEPS,
+                             .step_count = seed % 7 ? RUN_STEPS : 5 * RUN_STEPS,
                              .random_faults = true,
                              .trace = getenv("RAMJET_TRACE") != NULL};
 }

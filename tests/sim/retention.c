@@ -51,8 +51,6 @@ void sim_expand(struct sim_world *world)
     int64_t sealed_bytes = rj_segment_start(log, world->store->checkpoint.applied) - log->start;
     if (sealed_bytes <= 0)
         return;
-    rj_status rc =
-        rj_commitlog_expand(log, log->start + sim_pick(world, sealed_bytes), &world->err);
-    if (rc != RJ_ENOTFOUND) /* A deletion that failed half way. */
-        sim_succeeded(world, rc);
+    int64_t log_offset = log->start + sim_pick(world, sealed_bytes);
+    sim_succeeded(world, rj_commitlog_expand(log, log_offset, &world->err));
 }

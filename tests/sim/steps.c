@@ -339,7 +339,7 @@ static const struct step {
     {"read", read_queue, 8, 8},
     {"query", query, 3, 3},
     {"let an hour pass", sim_let_an_hour_pass, 3, 3},
-    {"clean", sim_clean, 7, 7},
+    {"clean", sim_clean, 12, 12},
     {"expand a segment", sim_expand, 2, 2},
     {"purge", sim_purge, 2, 2},
     {"commit an offset", commit_offset, 8, 8},
