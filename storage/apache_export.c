@@ -1,8 +1,7 @@
 #include "storage/apache_export.h"
 
 #include "common/clock.h"
-#include "common/json.h"
-#include "storage/engine.h"
+#include "storage/apache_files.h"
 #include "storage/offsets.h"
 
 enum { CHECKPOINT_FILE_BYTES = 4096 };
@@ -25,7 +24,7 @@ static rj_status put_group(void *out, rj_str name, rj_str json, rj_error *err)
 
 rj_status rj_apache_groups(rj_store *store, rj_buf *out, rj_error *err)
 {
-    rj_json_open_object(out, "subscriptionGroupTable");
+    rj_json_open_object(out, rj_apache_files[RJ_APACHE_GROUPS].member);
     RJ_TRY(rj_store_each_group(store, RJ_NO_STR, put_group, out, err));
     rj_json_close_object(out);
     return RJ_OK;
@@ -34,10 +33,19 @@ rj_status rj_apache_groups(rj_store *store, rj_buf *out, rj_error *err)
 rj_status rj_apache_topics(rj_store *store, rj_buf *out, rj_error *err)
 {
     (void)err;
-    rj_json_open_object(out, "topicConfigTable");
+    rj_json_open_object(out, rj_apache_files[RJ_APACHE_TOPICS].member);
     rj_store_each_topic(store, RJ_NO_STR, rj_topic_conf_put_entry, out);
     rj_json_close_object(out);
     return RJ_OK;
+}
+
+rj_status rj_apache_table_json(rj_store *store, rj_apache_table *table, rj_buf *out, rj_error *err)
+{
+    rj_json_begin(out);
+    put_data_version(out);
+    RJ_TRY(table(store, out, err));
+    rj_json_close_object(out);
+    return out->failed ? rj_error_nomem(err) : RJ_OK;
 }
 
 static int compare_cursors(const void *a, const void *b)
@@ -77,58 +85,116 @@ static void put_topic_offsets(const struct rj_topic *topic, rj_buf *cursors, rj_
     }
 }
 
-static rj_status put_offset_table(rj_store *store, rj_buf *out, rj_error *err)
+struct table_file {
+    rj_store *store;
+    json_t *rest; /* Of the table, as the last import left it. May be NULL. */
+    rj_buf text;
+};
+
+static void put_member(rj_buf *out, const char *key, const json_t *value)
+{
+    rj_json_key(out, rj_str_of(key));
+    rj_apache_json_add(out, value);
+}
+
+static void put_topic(void *context, const struct rj_topic_conf *topic)
+{
+    struct table_file *file = context;
+    rj_json_key(&file->text, topic->name);
+    rj_json_open_object(&file->text, NULL);
+    rj_topic_conf_put_members(&file->text, topic);
+    const char *key;
+    json_t *value, *unknown = json_object_getn(file->rest, topic->name.data, topic->name.size);
+    json_object_foreach (unknown, key, value)
+        put_member(&file->text, key, value);
+    rj_json_close_object(&file->text);
+}
+
+static rj_status put_offsets(rj_store *store, rj_buf *out, rj_error *err)
 {
     rj_buf cursors = {0};
-    rj_json_open_object(out, "offsetTable");
     RJ_HASH_EACH (struct rj_topic, topic, store->topics)
         put_topic_offsets(topic, &cursors, out);
-    rj_json_close_object(out);
     rj_status rc = cursors.failed ? rj_error_nomem(err) : RJ_OK;
     rj_buf_free(&cursors);
     return rc;
 }
 
-rj_status rj_apache_table_json(rj_store *store, rj_apache_table *table, rj_buf *out, rj_error *err)
+static rj_status put_table(struct table_file *file, enum rj_apache_file which, rj_error *err)
 {
-    rj_json_begin(out);
-    put_data_version(out);
-    RJ_TRY(table(store, out, err));
-    rj_json_close_object(out);
-    return out->failed ? rj_error_nomem(err) : RJ_OK;
+    rj_json_open_object(&file->text, rj_apache_files[which].member);
+    if (which == RJ_APACHE_TOPICS)
+        rj_store_each_topic(file->store, RJ_NO_STR, put_topic, file);
+    else if (which == RJ_APACHE_GROUPS)
+        RJ_TRY(rj_store_each_group(file->store, RJ_NO_STR, put_group, &file->text, err));
+    else
+        RJ_TRY(put_offsets(file->store, &file->text, err));
+    const char *key;
+    json_t *value;
+    json_object_foreach (file->rest, key, value) { /* The entries whose names Ramjet cannot hold. */
+        if (!rj_apache_is_name(rj_str_of(key)))
+            put_member(&file->text, key, value);
+    }
+    rj_json_close_object(&file->text);
+    return RJ_OK;
 }
 
-static rj_status save_table(rj_store *store, const char *name, rj_apache_table *table,
+static rj_status render(struct table_file *file, enum rj_apache_file which, rj_error *err)
+{
+    json_t *root, *value;
+    RJ_TRY(rj_apache_rest_get(file->store, which, &root, err));
+    file->rest = json_object_get(root, rj_apache_files[which].member);
+    rj_json_begin(&file->text);
+    put_data_version(&file->text);
+    const char *key;
+    json_object_foreach (root, key, value) {
+        if (value != file->rest)
+            put_member(&file->text, key, value);
+    }
+    rj_status rc = put_table(file, which, err);
+    rj_json_close_object(&file->text);
+    json_decref(root);
+    return rc == RJ_OK && file->text.failed ? rj_error_nomem(err) : rc;
+}
+
+/* The .bak too, or Apache could one day fall back to its own from before all that Ramjet did. */
+static rj_status save_table(rj_store *store, enum rj_apache_file which, int64_t *fingerprint,
                             rj_error *err)
 {
-    rj_buf json = {0};
-    rj_status rc = rj_apache_table_json(store, table, &json, err);
-    rj_path path;
-    rj_path_format(&path, "%s/config/%s", store->directory, name);
-    if (rc == RJ_OK)
-        rc = rj_fs_save(store->fs, path.text, rj_buf_str(&json), err);
-    rj_buf_free(&json);
+    struct table_file file = {.store = store};
+    rj_status rc = render(&file, which, err);
+    const char *const suffixes[] = {".bak", ""};
+    for (size_t i = 0; i < RJ_COUNT(suffixes) && rc == RJ_OK; i++) {
+        rj_path path;
+        rj_path_format(&path, "%s/%s%s", store->directory, rj_apache_files[which].path,
+                       suffixes[i]);
+        rc = rj_fs_save(store->fs, path.text, rj_buf_str(&file.text), err);
+    }
+    *fingerprint = rj_apache_fingerprint(rj_buf_str(&file.text));
+    rj_buf_free(&file.text);
     return rc;
-}
-
-/* The store times up to which the log, the queues and the index are on disk. */
-static rj_status save_checkpoint(rj_store *store, rj_error *err)
-{
-    char content[CHECKPOINT_FILE_BYTES] = {0};
-    int64_t now_ms = rj_wall_ms();
-    rj_put_64(rj_put_64(rj_put_64(content, now_ms), now_ms), now_ms);
-    rj_path path;
-    return rj_fs_save(store->fs, rj_path_format(&path, "%s/checkpoint", store->directory),
-                      (rj_str){content, sizeof content}, err);
 }
 
 rj_status rj_apache_export(rj_store *store, rj_error *err)
 {
     rj_path path;
-    rj_path_format(&path, "%s/config", store->directory);
-    RJ_TRY(rj_fs_make_directories(store->fs, path.text, true, err));
-    RJ_TRY(save_table(store, "topics.json", rj_apache_topics, err));
-    RJ_TRY(save_table(store, "subscriptionGroup.json", rj_apache_groups, err));
-    RJ_TRY(save_table(store, "consumerOffset.json", put_offset_table, err));
-    return save_checkpoint(store, err);
+    struct rj_apache_mark mark = {.is_stopped = true, .checkpoint_ms = rj_fs_now_ms(store->fs)};
+    RJ_TRY(rj_fs_make_directories(store->fs, rj_store_path(store, "config", &path), true, err));
+    for (enum rj_apache_file which = 0; which < RJ_APACHE_TABLES; which++)
+        RJ_TRY(save_table(store, which, &mark.fingerprints[which], err));
+    /* Apache trusts every queue of a store that lacks this file. */
+    RJ_TRY(rj_fs_remove(store->fs, rj_store_path(store, "abort", &path), err));
+    RJ_TRY(rj_fs_sync_directory(store->fs, store->directory, err));
+
+    /* The store times up to which the log, the queues and the index are on disk. The file comes
+     * after its fingerprint, or it would pass for a sign of Apache. */
+    char bytes[CHECKPOINT_FILE_BYTES] = {0};
+    rj_put_64(rj_put_64(rj_put_64(bytes, mark.checkpoint_ms), mark.checkpoint_ms),
+              mark.checkpoint_ms);
+    rj_str checkpoint = {bytes, sizeof bytes};
+    mark.fingerprints[RJ_APACHE_CHECKPOINT] = rj_apache_fingerprint(checkpoint);
+    rj_txn txn = rj_txn_write(store->kv);
+    rj_apache_mark_put(&txn, &mark);
+    RJ_TRY(rj_txn_commit(&txn, err));
+    return rj_fs_save(store->fs, rj_store_path(store, "checkpoint", &path), checkpoint, err);
 }

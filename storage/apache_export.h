@@ -1,5 +1,5 @@
 /* The files that only Apache's broker reads: config/ and the checkpoint. A clean stop writes them,
- * so that Apache can open the store. */
+ * and removes `abort`, so that Apache can open the store. */
 #ifndef RJ_STORAGE_APACHE_EXPORT_H
 #define RJ_STORAGE_APACHE_EXPORT_H
 

@@ -5,6 +5,7 @@
 
 #include "storage/apache_export.h"
 #include "storage/apache_import.h"
+#include "storage/apache_pending.h"
 #include "storage/checkpoint.h"
 #include "storage/clean.h"
 #include "storage/flush.h"
@@ -250,6 +251,7 @@ static rj_status open_for_use(rj_store *store, rj_error *err)
     RJ_TRY(rj_clean_configure(store, err));
     RJ_TRY(rj_apache_mark_running(store, err));
     RJ_TRY(rj_recover(store, err));
+    rj_apache_warn_of_pending(store);
     rj_prepare_step(store);
     return store->conf->no_threads ? RJ_OK : start_workers(store, err);
 }
@@ -330,7 +332,6 @@ rj_status rj_store_inspect(const char *directory, const rj_store_conf *conf, rj_
     return open_copying(directory, conf, open_for_looking, out, err);
 }
 
-/* The `abort` file goes last: Apache trusts every queue of a store that lacks it. */
 static rj_status finish(rj_store *store, rj_error *err)
 {
     rj_error offsets_failure;
@@ -339,10 +340,7 @@ static rj_status finish(rj_store *store, rj_error *err)
     if (offsets_rc != RJ_OK)
         return rj_error_set(err, offsets_rc, "%s", offsets_failure.text);
     RJ_TRY(rj_commitlog_erase_litter(&store->log, err));
-    RJ_TRY(rj_apache_export(store, err));
-    rj_path path;
-    RJ_TRY(rj_fs_remove(store->fs, rj_store_path(store, "abort", &path), err));
-    return rj_fs_sync_directory(store->fs, store->directory, err);
+    return rj_apache_export(store, err);
 }
 
 rj_status rj_store_close(rj_store *store, rj_error *err)
