@@ -114,6 +114,53 @@ rj_status rj_queue_files_write(struct rj_queue_files *files, struct rj_queue_nam
     return RJ_OK;
 }
 
+/* Adds the first entry of each file that has some below `end`. */
+static rj_status review_file(struct rj_queue_files *files, const char *directory, const char *name,
+                             int64_t end, rj_buf *whole, const rj_logger *logger, rj_error *err)
+{
+    int64_t position, file_bytes = files->entries_per_file * RJ_ENTRY_BYTES;
+    rj_path path;
+    rj_path_format(&path, "%s/%s", directory, name);
+    if (!rj_position_of_name(name, &position) || position % file_bytes != 0) {
+        rj_log(logger, RJ_LOG_WARN, "ignoring %s, which is not a queue's file", path.text);
+        return RJ_OK;
+    }
+    int64_t first = position / RJ_ENTRY_BYTES;
+    struct rj_file_info info;
+    RJ_TRY(rj_fs_stat(files->fs, path.text, &info, err));
+    if (first < end && info.size_bytes == file_bytes)
+        rj_buf_add(whole, &first, sizeof first);
+    if (first < end || info.size_bytes > 0)
+        return RJ_OK;
+    rj_log(logger, RJ_LOG_WARN, "discarding %s, which is empty", path.text);
+    return rj_fs_remove(files->fs, path.text, err);
+}
+
+rj_status rj_queue_files_review(struct rj_queue_files *files, struct rj_queue_name name,
+                                int64_t first, int64_t *end, const rj_logger *logger, rj_error *err)
+{
+    rj_path directory;
+    rj_buf names = {0}, whole = {0};
+    rj_status rc = rj_fs_list(files->fs, queue_directory(files, name, &directory), &names, err);
+    rc = rc == RJ_ENOTFOUND ? RJ_OK : rc;
+    RJ_NAMES_EACH (file_name, &names) {
+        if (rc == RJ_OK)
+            rc = review_file(files, directory.text, file_name, *end, &whole, logger, err);
+    }
+    rj_buf_sort_i64(&whole);
+    int64_t reach = first;
+    for (size_t i = 0; i < RJ_BUF_COUNT(&whole, int64_t); i++) {
+        if (RJ_BUF_ITEMS(&whole, int64_t)[i] == first_in_file(files, reach))
+            reach = first_in_file(files, reach) + files->entries_per_file;
+    }
+    *end = RJ_MIN(*end, reach);
+    if (rc == RJ_OK && whole.failed)
+        rc = rj_error_nomem(err);
+    rj_buf_free(&names);
+    rj_buf_free(&whole);
+    return rc;
+}
+
 static rj_status erase_from(struct rj_queue_files *files, const char *path, int64_t at,
                             rj_error *err)
 {

@@ -4,6 +4,7 @@
 #define RJ_INDEX_QUEUE_FILES_H
 
 #include "common/file_cache.h"
+#include "common/log.h"
 #include "index/consume_queue.h"
 
 struct rj_queue_files {
@@ -37,6 +38,12 @@ rj_status rj_queue_files_read(struct rj_queue_files *files, struct rj_queue_name
 rj_status rj_queue_files_write(struct rj_queue_files *files, struct rj_queue_name name,
                                int64_t origin, int64_t first, rj_str entries, bool durable,
                                rj_error *err);
+
+/* Lowers `*end` to where the files stop holding the entries from `first` on without a gap. Warns of
+ * stray files, and removes the empty ones past `*end`, at which Apache would not start. */
+rj_status rj_queue_files_review(struct rj_queue_files *files, struct rj_queue_name name,
+                                int64_t first, int64_t *end, const rj_logger *logger,
+                                rj_error *err);
 
 /* Durably erases the entries from `end` on; a negative `end` removes all files. */
 rj_status rj_queue_files_cut(struct rj_queue_files *files, struct rj_queue_name name, int64_t end,

@@ -116,16 +116,32 @@ static bool is_clean_hour(const struct round *round)
     return round->store->clean_hours >> localtime_r(&seconds, &local)->tm_hour & 1;
 }
 
+/* A segment that is dated in the future, by a clock that has since been set right, is at least as
+ * old as the ones after it. */
+static rj_status age_of(const struct round *round, int64_t log_offset, int64_t *age_ms,
+                        rj_error *err)
+{
+    const struct rj_commitlog *log = &round->store->log;
+    for (*age_ms = -1;
+         *age_ms < 0 && log_offset <= round->store->written && log_offset < log->allocated;
+         log_offset += log->segment_bytes) {
+        struct rj_segment_info info;
+        RJ_TRY(rj_commitlog_segment_info(log, log_offset, &info, err));
+        *age_ms = round->now_ms - info.modified_ms;
+    }
+    *age_ms = RJ_MAX(*age_ms, 0);
+    return RJ_OK;
+}
+
 /* Whether the first segment has outlived the store's retention, and that of each topic in it. */
 static rj_status has_expired(struct round *round, bool *expired, rj_error *err)
 {
     rj_store *store = round->store;
-    struct rj_segment_info info;
-    rj_status rc = rj_commitlog_segment_info(&store->log, store->log.start, &info, err);
+    int64_t age_ms;
+    rj_status rc = age_of(round, store->log.start, &age_ms, err);
     *expired = rc == RJ_ENOTFOUND; /* An operator has removed it. */
     if (rc != RJ_OK)
         return *expired ? RJ_OK : rc;
-    int64_t age_ms = round->now_ms - info.modified_ms;
     *expired = age_ms >= store->conf->retention_hours * HOUR_MS;
     const struct own_retention *own = RJ_BUF_ITEMS(&round->retentions, struct own_retention);
     for (size_t i = 0; *expired && i < RJ_BUF_COUNT(&round->retentions, struct own_retention);
@@ -207,9 +223,9 @@ static rj_status compress_segments(struct round *round, rj_error *err)
         if (age_seconds < 0 || end > store->checkpoint_offset || end >= log->allocated ||
             store->full || store->cleaner.kicked)
             return RJ_OK;
-        struct rj_segment_info info;
-        RJ_TRY(rj_commitlog_segment_info(log, *next, &info, err));
-        if (!info.is_cold && round->now_ms - info.modified_ms < age_seconds * 1000)
+        int64_t age_ms;
+        RJ_TRY(age_of(round, *next, &age_ms, err));
+        if (age_ms < age_seconds * 1000)
             return RJ_OK;
         rj_status rc = rj_commitlog_compress(log, *next, wanted, err);
         if (rc != RJ_OK)

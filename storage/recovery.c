@@ -54,16 +54,21 @@ static bool is_good(const struct recovery *recovery, struct rj_entry entry)
 static rj_status find_good_end(const struct recovery *recovery, struct rj_queue *queue,
                                int64_t *end, struct rj_entry *last, rj_error *err)
 {
-    int64_t filed = queue->entries.filed;
-    int64_t low = RJ_MIN(queue->entries.floor, filed - 1), high = filed - 1;
+    rj_store *store = recovery->store;
+    int64_t reach = queue->entries.filed, low = RJ_MIN(queue->entries.floor, reach - 1);
+    RJ_TRY(rj_queue_files_review(&store->queue_files, rj_queue_name_of(queue), low, &reach,
+                                 store->logger, err));
+    int64_t high = reach - 1;
     struct rj_entry entry;
     *end = low;
-    RJ_TRY(probe(queue, recovery->store, low, last, err));
+    *last = (struct rj_entry){0};
+    if (low < reach)
+        RJ_TRY(probe(queue, store, low, last, err));
     if (!is_good(recovery, *last))
         return RJ_OK;
     /* From here on `low` is good. The last entry is tried first, since it nearly always is. */
     for (int64_t middle = high; low < high; middle = high - (high - low) / 2) {
-        RJ_TRY(probe(queue, recovery->store, middle, &entry, err));
+        RJ_TRY(probe(queue, store, middle, &entry, err));
         if (is_good(recovery, entry)) {
             low = middle;
             *last = entry;

@@ -1,6 +1,7 @@
 #include "tests/unit/store_fixture.h"
 
 #include <stdio.h>
+#include <time.h>
 
 rj_store_conf *conf;
 rj_store *store;
@@ -50,6 +51,42 @@ static void tear_down(void)
 void use_store_fixture(TCase *tests)
 {
     tcase_add_checked_fixture(tests, set_up, tear_down);
+}
+
+_Atomic int64_t disk_used_bytes, clock_ms;
+
+static int scripted_space(rj_fs *fs, const char *path, struct rj_space *space)
+{
+    (void)fs, (void)path;
+    *space = (struct rj_space){disk_used_bytes, 1000000 - disk_used_bytes};
+    return 0;
+}
+
+static int64_t scripted_now_ms(rj_fs *fs)
+{
+    (void)fs;
+    return clock_ms;
+}
+
+static int dated_write(rj_fs *fs, void *file, const char *data, size_t size, int64_t offset)
+{
+    int errnum = rj_posix_fs_ops.write(fs, file, data, size, offset);
+    return errnum ? errnum : rj_posix_fs_ops.set_modified(fs, file, clock_ms);
+}
+
+void use_scripted_machine(void)
+{
+    static struct rj_fs_ops ops;
+    static rj_fs fs = {&ops};
+    ops = rj_posix_fs_ops;
+    ops.space = scripted_space;
+    ops.now_ms = scripted_now_ms;
+    ops.write = dated_write;
+    conf->fs = &fs;
+    conf->min_free_bytes = 0;
+    conf->clean_pause_ms = 0;
+    disk_used_bytes = 0;
+    clock_ms = mktime(&(struct tm){.tm_year = 120, .tm_mday = 1, .tm_hour = 12}) * INT64_C(1000);
 }
 
 rj_status try_open(void)

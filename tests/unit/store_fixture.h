@@ -18,6 +18,11 @@ extern rj_fs real_fs;
 /* Has each test begin with `conf` and no store, and end with both freed. */
 void use_store_fixture(TCase *tests);
 
+/* Gives the store a disk of 1,000,000 bytes and a clock that move only when the test says so. Files
+ * are dated by that clock, which starts at noon. */
+extern _Atomic int64_t disk_used_bytes, clock_ms;
+void use_scripted_machine(void);
+
 rj_status try_open(void);
 void open_store(void);
 /* Opens a new store with topic T. */

@@ -66,6 +66,18 @@ START_TEST(a_queue_file_that_was_cut_short_is_rebuilt)
 }
 END_TEST
 
+START_TEST(a_file_missing_from_the_middle_of_a_queue_is_rebuilt)
+{
+    open_with_topic(1);
+    put_numbered("T", 0, 5 * ENTRIES_PER_FILE);
+    close_store();
+    remove_file("consumequeue/T/0/00000000000000000400");
+    open_store();
+    ck_assert(was_logged("rebuilding"));
+    expect_numbered("T", 0, 0, 5 * ENTRIES_PER_FILE);
+}
+END_TEST
+
 START_TEST(deleted_queues_are_rebuilt)
 {
     fill_queues();
@@ -175,6 +187,8 @@ START_TEST(empty_and_stray_files_do_not_block_opening)
     write_file("consumequeue/notes.txt", 0, RJ_STR("mine"));
     open_store();
     ck_assert(was_logged("00000000000000012288") && was_logged("commitlog/notes.txt"));
+    ck_assert(was_logged("T/0/00000000000000000400") && was_logged("T/0/notes.txt"));
+    ck_assert(!file_exists("consumequeue/T/0/00000000000000000400"));
     expect_queues_from(0);
     put_numbered("T", 0, 20);
     close_store();
@@ -253,6 +267,7 @@ void unit_suite(TCase *tests)
     tcase_add_loop_test(tests, old_segments_may_be_deleted_by_hand, 0, QUEUE_FATES);
     tcase_add_test(tests, one_queues_lost_entries_are_rebuilt);
     tcase_add_test(tests, a_queue_file_that_was_cut_short_is_rebuilt);
+    tcase_add_test(tests, a_file_missing_from_the_middle_of_a_queue_is_rebuilt);
     tcase_add_test(tests, deleted_queues_are_rebuilt);
     tcase_add_test(tests, a_rebuild_leaves_out_a_deleted_topics_messages);
     tcase_add_test(tests, a_torn_last_record_with_an_intact_body_is_dropped);
