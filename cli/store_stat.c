@@ -2,6 +2,7 @@
 #include "cli/output.h"
 #include "cli/store.h"
 #include "common/json.h"
+#include "storage/apply.h"
 #include "storage/segments.h"
 #include "storage/store.h"
 #include "storage/walk.h"
@@ -16,7 +17,7 @@ struct figures {
 /* The checkpoint's queues lack the newest messages. Only the count is brought up to date. */
 static rj_status count_record(void *store, const struct rj_record *record, rj_error *err)
 {
-    struct rj_topic *topic = rj_tool_topic_of(store, record);
+    struct rj_topic *topic = rj_apply_topic_of(store, record);
     if (!topic)
         return RJ_OK;
     struct rj_queue *queue = rj_queue_get(topic, record->queue_id);

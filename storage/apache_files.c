@@ -53,8 +53,11 @@ void rj_apache_mark_put(rj_txn *txn, const struct rj_apache_mark *mark)
 rj_status rj_apache_has_run(rj_store *store, const struct rj_apache_mark *mark, bool *has_run,
                             rj_error *err)
 {
-    struct rj_file_info lock;
-    RJ_TRY(rj_fs_stat(store->fs, store->lock_file->path, &lock, err));
+    rj_path path;
+    struct rj_file_info lock = {0};
+    rj_status rc = rj_fs_stat(store->fs, rj_store_path(store, "lock", &path), &lock, err);
+    if (rc != RJ_OK && rc != RJ_ENOTFOUND) /* A tool may look at a copy that has none. */
+        return rc;
     *has_run = lock.size_bytes > 0;
     for (enum rj_apache_file file = 0; file < RJ_APACHE_FINGERPRINTED && !*has_run; file++) {
         /* A stop that was interrupted may have changed any of the others. */

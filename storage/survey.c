@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "common/json.h"
+#include "storage/apply.h"
 #include "storage/offsets.h"
 #include "storage/walk.h"
 
@@ -75,7 +76,7 @@ static rj_status see_record(void *context, const struct rj_record *record, rj_er
     struct rj_survey *survey = context;
     survey->check->record_count++;
     survey->store_ms = record->store_ms;
-    struct rj_topic *topic = rj_tool_topic_of(survey->store, record);
+    struct rj_topic *topic = rj_apply_topic_of(survey->store, record);
     if (!topic)
         return RJ_OK;
     survey->check->void_count += (record->sys_flag & RJ_SYS_VOID) != 0;

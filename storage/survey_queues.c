@@ -3,6 +3,7 @@
  * belongs to a message that has expired or is lost. */
 #include <stdlib.h>
 
+#include "storage/apache_pending.h"
 #include "storage/meta.h"
 #include "storage/scan.h"
 #include "storage/survey.h"
@@ -206,7 +207,8 @@ static rj_status compare_entry(struct rj_survey *survey, struct rj_queue_survey 
     const char *trouble;
     RJ_TRY(read_entry(survey, state, record->queue_offset, &entry, &known, &trouble, err));
     /* Apache keeps other things in a tag code, and a void record has lost its tag. */
-    bool has_tag_code = stamped && !(record->sys_flag & RJ_SYS_VOID);
+    bool has_tag_code = stamped && !(record->sys_flag & RJ_SYS_VOID) &&
+                        !rj_str_equal(record->topic, RJ_SCHEDULE_TOPIC);
     if (known &&
         (entry.log_offset != record->log_offset || entry.size_bytes != (int32_t)record->size_bytes))
         trouble = "does not point at its message";

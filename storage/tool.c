@@ -4,14 +4,27 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "storage/apply.h"
+#include "storage/apache_files.h"
 #include "storage/cold.h"
 
-enum { PATH_MAX_BYTES = 2048 };
+enum { PATH_MAX_BYTES = 2048, RETRIES_MAX = 10 };
 
-static rj_status recognize(rj_fs *fs, const char *directory, rj_error *err)
+#define TAKE_OVER_REMEDY "start and stop ramjet-broker on it once, or on a copy"
+#define MOVED_LOG_REMEDY \
+    "if storePathCommitLog has moved the log, name the store with -c broker.conf"
+
+/* Any other trouble is left for the opening to name. */
+static bool has(rj_fs *fs, const char *directory, const char *name)
 {
     rj_path path;
+    struct rj_file_info info;
+    return rj_fs_stat(fs, rj_path_format(&path, "%s/%s", directory, name), &info, NULL) !=
+           RJ_ENOTFOUND;
+}
+
+static rj_status recognize(rj_fs *fs, const struct rj_tool *tool, rj_error *err)
+{
+    const char *directory = tool->directory;
     struct rj_file_info info;
     if (!*directory || strlen(directory) > PATH_MAX_BYTES)
         return rj_error_set(err, RJ_EINVAL, "a store's path must have 1 to %d bytes",
@@ -20,16 +33,17 @@ static rj_status recognize(rj_fs *fs, const char *directory, rj_error *err)
     if (!info.is_directory)
         return rj_error_set(err, RJ_EINVAL, "%s is not a directory; name a broker.conf with -c",
                             directory);
-    rj_status rc =
-        rj_fs_stat(fs, rj_path_format(&path, "%s/ramjet/state.mdb", directory), &info, err);
-    if (rc != RJ_ENOTFOUND)
-        return rc;
-    if (rj_fs_stat(fs, rj_path_format(&path, "%s/commitlog", directory), &info, NULL) == RJ_OK ||
-        rj_fs_stat(fs, rj_path_format(&path, "%s/consumequeue", directory), &info, NULL) == RJ_OK)
-        return rj_error_set(err, RJ_EINVAL,
-                            "%s has no ramjet/state.mdb, so only Apache's broker has run on it; "
-                            "start ramjet-broker on it once, or on a copy",
-                            directory);
+    bool has_state = has(fs, directory, "ramjet/state.mdb"),
+         has_log = has(fs, directory, "commitlog");
+    if (has_state && !has_log && !*tool->conf->log_directory)
+        return rj_error_set(err, RJ_EINVAL, "%s has no commitlog; " MOVED_LOG_REMEDY, directory);
+    if (has_state)
+        return RJ_OK;
+    if (has_log || has(fs, directory, "consumequeue"))
+        return rj_error_set(
+            err, RJ_EINVAL,
+            "%s has no ramjet/state.mdb, so only Apache's broker has run on it; " TAKE_OVER_REMEDY,
+            directory);
     return rj_error_set(err, RJ_EINVAL,
                         "%s is not a store; name the directory that storePathRootDir names",
                         directory);
@@ -53,6 +67,52 @@ static rj_status take_lock(rj_fs *fs, const char *directory, rj_file **lock, rj_
     return rc;
 }
 
+/* Only asks: to take the lock, even for a moment, could keep a broker from starting. */
+static bool is_locked(const char *directory)
+{
+    rj_path path;
+    int fd = open(rj_path_format(&path, "%s/lock", directory), O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return false;
+    struct flock lock = {.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_len = 1};
+    bool held = fcntl(fd, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+    close(fd);
+    return held;
+}
+
+bool rj_tool_is_running(rj_store *store)
+{
+    return !store->lock_file && is_locked(store->directory);
+}
+
+/* Either mistake would make sound records look damaged, or lost. */
+static rj_status check_state_fits_log(rj_store *store, rj_error *err)
+{
+    struct rj_apache_mark mark;
+    bool apache_has_run;
+    RJ_TRY(rj_apache_mark_get(store, &mark, err));
+    RJ_TRY(rj_apache_has_run(store, &mark, &apache_has_run, err));
+    if (apache_has_run)
+        return rj_error_set(err, RJ_EINVAL,
+                            "Apache's broker has run on %s since Ramjet's did; " TAKE_OVER_REMEDY,
+                            store->directory);
+    if (store->log.allocated == store->log.start && store->checkpoint.durable > 0)
+        return rj_error_set(err, RJ_EINVAL, "%s has no segments; " MOVED_LOG_REMEDY,
+                            store->log_directory);
+    return RJ_OK;
+}
+
+static rj_status inspect(const struct rj_tool *tool, rj_store **out, rj_error *err)
+{
+    RJ_TRY(rj_store_inspect(tool->directory, tool->conf, out, err));
+    rj_status rc = check_state_fits_log(*out, err);
+    if (rc != RJ_OK) {
+        rj_store_abandon(*out);
+        *out = NULL;
+    }
+    return rc;
+}
+
 rj_status rj_tool_open(const struct rj_tool *tool, enum rj_tool_access access, rj_store **out,
                        rj_error *err)
 {
@@ -60,40 +120,19 @@ rj_status rj_tool_open(const struct rj_tool *tool, enum rj_tool_access access, r
     rj_fs *fs = tool->conf->fs ? tool->conf->fs : &real_fs;
     rj_file *lock = NULL;
     *out = NULL;
-    RJ_TRY(recognize(fs, tool->directory, err));
+    RJ_TRY(recognize(fs, tool, err));
     rj_status rc = access == RJ_TOOL_CHANGE ? take_lock(fs, tool->directory, &lock, err) : RJ_OK;
     if (rc == RJ_OK)
-        rc = rj_store_inspect(tool->directory, tool->conf, out, err);
-    if (rc != RJ_OK) {
+        rc = inspect(tool, out, err);
+    /* A broker can remove a file between its being listed and looked at. */
+    for (int left = RETRIES_MAX;
+         left > 0 && rc != RJ_OK && access == RJ_TOOL_LOOK && is_locked(tool->directory); left--)
+        rc = inspect(tool, out, err);
+    if (rc == RJ_OK)
+        (*out)->lock_file = lock;
+    else
         rj_file_close(lock);
-        return rc;
-    }
-    rj_store *store = *out;
-    store->lock_file = lock;
-    /* Looking in the wrong place must never pass for the loss of every message. */
-    if (store->log.allocated > store->log.start || store->checkpoint.durable == 0)
-        return RJ_OK;
-    rj_error_format(err,
-                    "%s has no segments; if storePathCommitLog has moved the log, name the store "
-                    "with -c broker.conf",
-                    store->log_directory);
-    rj_store_abandon(store);
-    *out = NULL;
-    return RJ_EINVAL;
-}
-
-/* Only asks: to take the lock, even for a moment, could keep a broker from starting. */
-bool rj_tool_is_running(rj_store *store)
-{
-    rj_path path;
-    int fd =
-        store->lock_file ? -1 : open(rj_store_path(store, "lock", &path), O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return false;
-    struct flock lock = {.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_len = 1};
-    bool held = fcntl(fd, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
-    close(fd);
-    return held;
+    return rc;
 }
 
 bool rj_tool_has_expired(rj_store *store, int64_t log_offset)
@@ -127,14 +166,6 @@ int64_t rj_tool_floor(rj_store *store, const struct rj_queue *queue)
         floor = RJ_TOPIC_GONE;
     rj_txn_abort(&txn);
     return floor;
-}
-
-struct rj_topic *rj_tool_topic_of(rj_store *store, const struct rj_record *record)
-{
-    struct rj_topic *topic = rj_topic_find(store, record->topic);
-    bool listed =
-        topic && record->log_offset >= topic->created_log_offset && rj_belongs_in_a_queue(record);
-    return listed ? topic : NULL;
 }
 
 rj_status rj_tool_entries(rj_store *store, const struct rj_queue *queue, int64_t first,

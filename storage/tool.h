@@ -36,9 +36,6 @@ bool rj_tool_has_expired(rj_store *store, int64_t log_offset);
 int64_t rj_tool_floor(rj_store *store, const struct rj_queue *queue);
 #define RJ_TOPIC_GONE INT64_MAX
 
-/* The topic whose queues and keys list the record, or NULL. */
-struct rj_topic *rj_tool_topic_of(rj_store *store, const struct rj_record *record);
-
 /* Reads up to `*count` entries from `first`, which is below the queue's end, and says how many. */
 rj_status rj_tool_entries(rj_store *store, const struct rj_queue *queue, int64_t first,
                           size_t *count, char *out, rj_error *err);

@@ -1,5 +1,6 @@
 #include "storage/walk.h"
 
+#include "storage/apply.h"
 #include "storage/meta.h"
 #include "storage/scan.h"
 #include "storage/segment_reader.h"
@@ -101,7 +102,7 @@ static rj_status judge(struct pass *pass, int64_t at, struct rj_record *record, 
  * entry points there. */
 static bool is_disowned(rj_store *store, const struct rj_record *record)
 {
-    const struct rj_topic *topic = rj_tool_topic_of(store, record);
+    const struct rj_topic *topic = rj_apply_topic_of(store, record);
     if (!topic || record->log_offset >= store->checkpoint.applied ||
         !rj_stamps_cover(store, record->log_offset))
         return false;
