@@ -1,16 +1,20 @@
 #include "common/kv.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <lmdb.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 /* Address space only; the file grows as it is used. */
 #define MAP_BYTES ((size_t)16 << 30)
+enum { HEADROOM_BYTES = 512 << 10 };
 
 struct rj_kv {
     rj_fs *fs;
     MDB_env *env;
     char *path;
+    int64_t reserved_bytes; /* Under LMDB's lock for writers. */
     MDB_dbi tables[];
 };
 
@@ -103,9 +107,26 @@ rj_txn rj_txn_read(rj_kv *kv)
     return begin(kv, MDB_RDONLY);
 }
 
+/* Keeps blocks allocated past the file's end, so that on a full disk offsets are still saved and
+ * topics deleted. */
+static void keep_headroom(rj_kv *kv)
+{
+    MDB_envinfo info;
+    int fd;
+    mdb_env_info(kv->env, &info);
+    mdb_env_get_fd(kv->env, &fd);
+    int64_t used_bytes = (int64_t)(info.me_last_pgno + 1) * getpagesize();
+    if (used_bytes + HEADROOM_BYTES > kv->reserved_bytes &&
+        fallocate(fd, FALLOC_FL_KEEP_SIZE, used_bytes, 2 * HEADROOM_BYTES) == 0)
+        kv->reserved_bytes = used_bytes + 2 * HEADROOM_BYTES;
+}
+
 rj_txn rj_txn_write(rj_kv *kv)
 {
-    return begin(kv, 0);
+    rj_txn txn = begin(kv, 0);
+    if (txn.failure == 0)
+        keep_headroom(kv);
+    return txn;
 }
 
 rj_status rj_txn_status(const rj_txn *txn, rj_error *err)

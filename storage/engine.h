@@ -7,7 +7,7 @@
  *   catalog_lock     changes to topics, groups and saved offsets
  *   append_lock      the log's end; held across the write
  *   index_lock       the key index's files
- *   sync_lock        held across a sync of the log
+ *   sync_lock        whose turn it is to sync the log
  *   state_lock       topics, queues, cursors and watches in memory; never held across I/O
  *
  * Event loops take only the append lock and the state lock. */
@@ -102,6 +102,8 @@ struct rj_store {
     int index_idle_checkpoints;
 
     pthread_mutex_t sync_lock;
+    pthread_cond_t sync_ended;
+    bool syncing;
 
     pthread_mutex_t state_lock;
     struct rj_topic *topics;

@@ -36,24 +36,48 @@ void rj_advance_confirmed(rj_store *store)
     rj_watches_fire_ripe(store);
 }
 
+/* Not a plain mutex: those whom a sync has served must not queue behind the next one. */
+bool rj_sync_turn_take(rj_store *store, int64_t wanted)
+{
+    pthread_mutex_lock(&store->sync_lock);
+    while (store->syncing && store->synced < wanted)
+        pthread_cond_wait(&store->sync_ended, &store->sync_lock);
+    bool taken = store->synced < wanted;
+    store->syncing |= taken;
+    pthread_mutex_unlock(&store->sync_lock);
+    return taken;
+}
+
+void rj_sync_turn_end(rj_store *store)
+{
+    pthread_mutex_lock(&store->sync_lock);
+    store->syncing = false;
+    pthread_mutex_unlock(&store->sync_lock);
+    pthread_cond_broadcast(&store->sync_ended);
+}
+
+static void sync_log(rj_store *store)
+{
+    int64_t written = store->written;
+    rj_error cause;
+    if (rj_commitlog_sync(&store->log, written, &cause) != RJ_OK) {
+        rj_store_fail(store, &cause);
+        return;
+    }
+    store->sync_count++;
+    rj_state_lock(store);
+    store->synced = written;
+    rj_advance_confirmed(store);
+    rj_state_unlock(store);
+}
+
 rj_status rj_flush(rj_store *store, rj_error *err)
 {
-    int64_t wanted = store->written;
-    pthread_mutex_lock(&store->sync_lock);
-    if (store->synced < wanted && !store->failed) {
-        int64_t written = store->written;
-        rj_error cause;
-        if (rj_commitlog_sync(&store->log, written, &cause) == RJ_OK) {
-            store->sync_count++;
-            rj_state_lock(store);
-            store->synced = written;
-            rj_advance_confirmed(store);
-            rj_state_unlock(store);
-        } else {
-            rj_store_fail(store, &cause);
-        }
+    if (rj_sync_turn_take(store, store->written)) {
+        if (!store->failed)
+            sync_log(store);
+        rj_sync_turn_end(store);
     }
-    pthread_mutex_unlock(&store->sync_lock);
     return rj_store_health(store, err);
 }
 

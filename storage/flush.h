@@ -10,6 +10,7 @@
 #define RJ_STORAGE_FLUSH_H
 
 #include <ramjet/store.h>
+#include <stdbool.h>
 
 int64_t rj_store_confirmed(const rj_store *store);
 
@@ -22,6 +23,10 @@ rj_status rj_flush(rj_store *store, rj_error *err);
 /* For the engine. */
 void rj_store_fail(rj_store *store, const rj_error *cause);
 void rj_advance_confirmed(rj_store *store); /* Under the state lock. */
+
+/* Waits for the turn to sync, unless the log is synced up to `wanted` first; then false. */
+bool rj_sync_turn_take(rj_store *store, int64_t wanted);
+void rj_sync_turn_end(rj_store *store);
 
 /* Makes sure that a segment holds `log_offset`. While the preparer is failing, gives its error
  * rather than trying again. */

@@ -317,11 +317,11 @@ static rj_status recover(struct recovery *recovery, rj_error *err)
     restore_numbering(recovery);
 
     int64_t end = scan.log_offset;
-    pthread_mutex_lock(&store->sync_lock);
+    rj_sync_turn_take(store, INT64_MAX);
     rc = secure(store, end, err);
     if (rc == RJ_OK)
         rc = rj_commitlog_cut(&store->log, end, err);
-    pthread_mutex_unlock(&store->sync_lock);
+    rj_sync_turn_end(store);
     RJ_TRY(rc);
     /* All that pointed past the end is pulled back before a new record can take that place. */
     RJ_TRY(rj_stamps_set_from(store, end, true, err));

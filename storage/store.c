@@ -61,6 +61,7 @@ static rj_store *store_new(const char *directory, const rj_store_conf *conf)
     pthread_mutex_init(&store->catalog_lock, NULL);
     pthread_mutex_init(&store->append_lock, NULL);
     pthread_mutex_init(&store->sync_lock, NULL);
+    pthread_cond_init(&store->sync_ended, NULL);
     pthread_mutex_init(&store->state_lock, NULL);
     rj_list_init(&store->unfiled);
     rj_list_init(&store->unsaved);
@@ -97,6 +98,7 @@ void rj_store_abandon(rj_store *store)
     pthread_mutex_destroy(&store->catalog_lock);
     pthread_mutex_destroy(&store->append_lock);
     pthread_mutex_destroy(&store->sync_lock);
+    pthread_cond_destroy(&store->sync_ended);
     pthread_mutex_destroy(&store->state_lock);
     rj_buf_free(&store->stamped);
     rj_store_conf_free(store->own_conf);

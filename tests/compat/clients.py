@@ -187,6 +187,11 @@ class Admin(Endpoint):
         """Go only."""
         return self._call("groups", broker=broker.address)
 
+    def query(self, topic, key, count=32, begin_ms=0, end_ms=2**62):
+        """Java only: the bodies of the messages that have a key."""
+        found = self._call("query", topic=topic, key=key, count=count, begin=begin_ms, end=end_ms)
+        return sorted(b64decode(message["body"]) for message in found)
+
     def invoke(self, method, *arguments):
         """Java only: call a method of DefaultMQAdminExt."""
         return parse_json(self._call("invoke", method=method, arguments=arguments).encode())

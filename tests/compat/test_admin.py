@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from compat.clients import Queue, Received, by_queue_id, eventually, numbered, unique
+from compat.clients import Message, Queue, Received, by_queue_id, eventually, numbered, persistently, unique
 from compat.drivers import CLIENTS, ClientError
 from compat.scene import each_client, each_java_client
 from support.codes import Request, Response
@@ -175,6 +175,27 @@ def test_an_offset_id_finds_its_message(scene, client):
         found["queue"]["broker"] = scene.broker.name
         message = Received.of(found)
         assert (message.body, message.id, message.offset) == (body, result.id, result.offset)
+
+
+@each_client
+def test_keys_and_unique_ids_find_their_messages(scene, client):
+    topic = scene.topic()
+    given = [
+        Message(b"first", keys=["Aa", "order-1"]),
+        Message(b"same hash", keys=["BB"]),
+        Message(b"second", keys=["order-1"]),
+    ]
+    sent = scene.producer(client).send(topic, given)
+    admin = scene.admin("java4" if client == "java4" else "java5")
+    eventually("the keys", lambda: len(persistently(admin.query, topic, "order-1")) == 2)
+    assert admin.query(topic, "order-1") == [b"first", b"second"]
+    assert admin.query(topic, "order-1", count=1) == [b"second"]
+    assert admin.query(topic, "Aa") == [b"first"]
+    for key, begin_ms in ("order-2", 0), ("order-1", int(time.time() * 1000) + 5000):
+        with pytest.raises(ClientError, match="no message"):
+            admin.query(topic, key, begin_ms=begin_ms)
+    found = admin.invoke("viewMessage", topic, sent[1].id)
+    assert (found["id"], found["offset"]) == (sent[1].id, 1)
 
 
 @pytest.mark.starts_servers

@@ -1,5 +1,8 @@
 """Fixtures for the tests that hold only Ramjet's broker to its promises."""
 
+import subprocess
+from pathlib import Path
+
 import pytest
 
 from support.servers import Servers
@@ -23,3 +26,31 @@ def client(broker):
     with broker.connect() as connection:
         connection.create_topic("t")
         yield connection
+
+
+class Faults:
+    """Switches for what tests/support/interposer.c does to a server."""
+
+    def __init__(self, library, directory):
+        directory.mkdir()
+        self._directory = directory
+        self.environment = {"LD_PRELOAD": str(library), "RAMJET_INTERPOSER_DIR": str(directory)}
+
+    def on(self, fault):
+        (self._directory / fault).touch()
+
+    def off(self, fault):
+        (self._directory / fault).unlink()
+
+
+@pytest.fixture(scope="session")
+def interposer(tmp_path_factory):
+    library = tmp_path_factory.mktemp("interposer") / "interposer.so"
+    source = Path(__file__).parents[1] / "support" / "interposer.c"
+    subprocess.run(["cc", "-D_GNU_SOURCE", "-shared", "-fPIC", "-o", library, source], check=True)
+    return library
+
+
+@pytest.fixture
+def faults(interposer, tmp_path):
+    return Faults(interposer, tmp_path / "faults")

@@ -35,6 +35,11 @@ final class Admin extends Endpoint {
             case "topics" -> {
                 return admin.fetchAllTopicList().getTopicList();
             }
+            case "query" -> {
+                return admin.queryMessage(topic, request.getString("key"), request.getIntValue("count"),
+                    request.getLongValue("begin"), request.getLongValue("end"))
+                    .getMessageList().stream().map(Endpoint::toJson).toList();
+            }
             case "invoke" -> {
                 return invoke(request.getString("method"), request.getJSONArray("arguments"));
             }
