@@ -52,7 +52,7 @@ static void print_plan(const struct rj_check *check, bool done)
 {
     puts(done ? "The repair:" : "A repair would:");
     if (check->damaged_bytes > 0)
-        printf("  %s %" PRId64 " damaged bytes, with the %" PRId64 " message%s named above\n",
+        printf("  %s %" PRId64 " damaged bytes, known to hold %" PRId64 " message%s\n",
                done ? "dropped" : "drop", check->damaged_bytes, check->lost_count,
                rj_plural(check->lost_count));
     if (check->rewritten_segment_count > 0)

@@ -219,11 +219,13 @@ static rj_status gather(struct rj_survey *survey, int64_t log_offset, rj_error *
     return keys->keys.failed ? rj_error_nomem(err) : RJ_OK;
 }
 
-static bool is_indexed(const struct rj_key_survey *keys, int32_t hash, int64_t store_ms)
+/* A record can have thousands of keys, so the search begins where its nth is likely to be. */
+static bool is_indexed(const struct rj_key_survey *keys, size_t nth, int32_t hash, int64_t store_ms)
 {
-    const struct indexed_key *all = RJ_BUF_ITEMS(&keys->keys, struct indexed_key);
-    for (size_t i = 0; i < RJ_BUF_COUNT(&keys->keys, struct indexed_key); i++) {
-        if (all[i].hash == hash && all[i].earliest_ms <= store_ms && store_ms <= all[i].latest_ms)
+    size_t count = RJ_BUF_COUNT(&keys->keys, struct indexed_key);
+    for (size_t i = nth; i < nth + count; i++) {
+        struct indexed_key key = RJ_BUF_ITEMS(&keys->keys, struct indexed_key)[i % count];
+        if (key.hash == hash && key.earliest_ms <= store_ms && store_ms <= key.latest_ms)
             return true;
     }
     return false;
@@ -237,8 +239,9 @@ static rj_status find_keys(struct rj_survey *survey, const struct rj_topic *topi
     rj_properties_for_indexes(record->properties, &tag, &wanted);
     if (wanted.unique.size > 0 || wanted.words.size > 0)
         RJ_TRY(gather(survey, record->log_offset, err));
+    size_t nth = 0;
     for (rj_str key; rj_keys_next(&wanted, &key); survey->check->key_count++) {
-        if (!is_indexed(survey->keys, rj_key_hash(topic->key_hash, key), record->store_ms) &&
+        if (!is_indexed(survey->keys, nth++, rj_key_hash(topic->key_hash, key), record->store_ms) &&
             !rj_tool_has_expired(survey->store, record->log_offset))
             return rj_error_set(err, RJ_ECORRUPT,
                                 "%s lacks the key \"%.*s\" of the record at log offset %" PRId64,

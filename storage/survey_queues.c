@@ -187,6 +187,8 @@ static rj_status settle_skipped(struct rj_survey *survey, struct rj_queue_survey
             continue;
         may_have_expired = false;
         lost_count++;
+        if (state->expected >= state->queue->entries.next) /* Where a start will replay it. */
+            within.from = RJ_MAX(within.from, survey->store->checkpoint.applied);
         struct rj_casualty casualty = {state->queue, state->expected, {0, 0}, within};
         if (placed) {
             casualty.extent = (struct rj_extent){entry.log_offset, (size_t)entry.size_bytes};

@@ -183,9 +183,11 @@ static rj_status tell_flaw(struct pass *pass, rj_error *err)
 static rj_status tell_damage(struct pass *pass, size_t size, rj_error *why, rj_error *err)
 {
     const struct rj_walk *walk = pass->walk;
-    int64_t from = pass->log_offset, durable = pass->store->checkpoint.durable;
-    int64_t limit = RJ_MIN(pass->end, walk->range.to);
-    RJ_TRY(pass_damage(pass, size, from < durable ? RJ_MIN(limit, durable) : limit, err));
+    int64_t from = pass->log_offset, limit = RJ_MIN(pass->end, walk->range.to);
+    int64_t applied = pass->store->checkpoint.applied, durable = pass->store->checkpoint.durable;
+    if (from < durable) /* A record begins at each. */
+        limit = RJ_MIN(limit, from < applied ? applied : durable);
+    RJ_TRY(pass_damage(pass, size, limit, err));
     struct rj_damage damage = {.range = {from, pass->log_offset},
                                .ends_log = from >= durable && pass->log_offset == walk->range.to,
                                .text = why->text};

@@ -185,7 +185,7 @@ def test_a_store_that_refuses_to_open_is_repaired(ramjet):
 
     assert "lost: message 10 of t queue 0" in store_command("check", broker.store, status=1).stdout
     assert len(dumped(broker.store, status=1)) == 39
-    assert "with the 1 message named" in store_command("repair", broker.store, status=1).stdout
+    assert "known to hold 1 message" in store_command("repair", broker.store, status=1).stdout
     assert not (broker.store / "ramjet" / "damaged").exists()
     assert "ramjet/damaged/1" in store_command("repair", "--yes", broker.store).stdout
     store_command("check", broker.store)

@@ -267,6 +267,25 @@ START_TEST(a_repair_says_what_it_would_drop_and_saves_it_first)
 }
 END_TEST
 
+/* The wound before the checkpoint has room for its void, but a start would not replay that. */
+START_TEST(a_message_lost_past_the_checkpoint_gets_its_void_there)
+{
+    open_with_topics();
+    put_numbered("T", 0, 1);
+    int64_t spare = put("deleted", 0, "room for a void", NULL);
+    EXPECT_OK(rj_store_delete_topic(store, RJ_STR("deleted"), &err));
+    EXPECT_OK(rj_checkpoint(store, RJ_FILE_ALL_TAILS, &err));
+    int64_t checkpoint = store->written;
+    put_numbered("T", 0, 2);
+    kill_store();
+    spoil(spare + 50, checkpoint + 50);
+    ck_assert_int_eq(run_repair(true).lost_count, 1);
+    EXPECT_NO_FAULT();
+    open_store();
+    ck_assert_int_eq(range_of(0, 0).max, 3);
+}
+END_TEST
+
 static int syncs_left;
 
 static int sync_until_failure(rj_fs *fs, void *file)
@@ -346,6 +365,7 @@ void unit_suite(TCase *tests)
     use_store_fixture(tests);
     tcase_add_loop_test(tests, any_damage_to_any_store_is_repaired, 0, RANDOM_STORES);
     tcase_add_test(tests, a_repair_says_what_it_would_drop_and_saves_it_first);
+    tcase_add_test(tests, a_message_lost_past_the_checkpoint_gets_its_void_there);
     tcase_add_loop_test(tests, a_repair_that_fails_half_way_can_be_run_again, 0, 4);
     tcase_add_test(tests, a_record_inside_a_body_is_not_taken_for_a_message);
     tcase_add_test(tests, large_segments_lose_no_more_than_is_damaged);
