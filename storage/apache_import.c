@@ -87,8 +87,7 @@ static rj_status look(struct import *import, rj_error *err)
     rj_log(store->logger, RJ_LOG_INFO, "taking over from Apache's broker, which %s",
            survey->is_clean ? "stopped cleanly" : "did not stop cleanly");
     RJ_TRY(rj_apache_survey_stamps(survey, err));
-    if (!import->mark.is_stopped) /* Apache may never have seen the entries that were in LMDB. */
-        survey->scan_max = 0;
+    survey->follows_kill = !import->mark.is_stopped;
     RJ_TRY(rj_apache_survey_take(survey, err));
     survey->is_intact &= survey->log_end >= survey->known->checkpoint.applied;
     if (!survey->is_intact)
@@ -141,8 +140,9 @@ static rj_status is_index_file_safe(const struct import *import, const char *pat
     rj_status rc = rj_index_header_read(file, geometry, &header, err);
     rj_file_close(file);
     const struct rj_apache_survey *survey = &import->survey;
-    /* Apache syncs an index file only when it is full, and does not cut it with the log. */
-    *safe = rc == RJ_OK && header.last_log_offset < survey->log_end &&
+    /* Apache syncs an index file only when it is full, and does not cut it with the log. After a
+     * kill of Ramjet it removes them all, and 5.5 indexes only the last ten segments again. */
+    *safe = rc == RJ_OK && !survey->follows_kill && header.last_log_offset < survey->log_end &&
             (survey->is_clean ||
              (header.next_entry == geometry.entry_count && header.last_ms <= import->indexed_ms));
     if (!*safe || header.last_log_offset < survey->known->log.start)
@@ -213,8 +213,9 @@ static rj_status commit(struct import *import, rj_error *err)
     rj_meta_put(&txn, RJ_META_FORMAT, &(int64_t){RJ_FORMAT_VERSION}, 1);
     rj_meta_put(&txn, RJ_META_GEOMETRY, import->geometry, 2);
     rj_meta_put_checkpoint(&txn, (struct rj_checkpoint){survey->applied, survey->log_end});
+    /* A fetch would refuse a stamped record that it finds under another number. */
     rj_meta_put(&txn, RJ_META_STAMPED, RJ_BUF_ITEMS(stamped, int64_t),
-                RJ_BUF_COUNT(stamped, int64_t));
+                survey->has_misfiled ? 0 : RJ_BUF_COUNT(stamped, int64_t));
     rj_txn_delete(&txn, RJ_TABLE_META, RJ_STR(RJ_META_INDEX));
     rj_apache_mark_put(&txn, &mark);
     return rj_txn_commit(&txn, err);

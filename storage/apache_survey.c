@@ -102,8 +102,38 @@ static bool lacks_entries(const struct plan *plan, const struct rj_found_topic *
         return queue->run.next > queue->filed || !has_entries(queue);
     if (run.from < life.earliest)
         return false;
-    return !plan->survey->is_clean || plan->queued_end == 0 || queue->has_files ||
-           (topic->is_listed && run.to > plan->queued_end);
+    const struct rj_apache_survey *survey = plan->survey;
+    return !survey->is_clean || plan->queued_end == 0 || queue->has_files ||
+           (topic->is_listed && (survey->follows_kill || run.to > plan->queued_end));
+}
+
+/* When Apache's recovery does not go back far enough, it begins a queue late, or files the later
+ * entries right behind the earlier ones. The log can put that right, until Apache has given the
+ * numbers that it skipped to new messages. */
+static void check_numbering(const struct plan *plan, const struct rj_found_topic *topic,
+                            int32_t queue_id)
+{
+    rj_store *known = plan->survey->known;
+    struct rj_found_queue *queue = rj_found_queue_at(topic, queue_id);
+    const struct rj_found_run *run = &queue->run;
+    if (!has_entries(queue) || run->log.to < rj_entry_end(queue->last))
+        return;
+    if (run->restarted_after > queue->first.log_offset) {
+        plan->survey->has_misfiled |= plan->survey->follows_kill;
+        rj_log_limited(known->logger, &known->complaints, RJ_LOG_WARN,
+                       "Apache's broker has used the offsets of queue %d of %s twice from %" PRId64
+                       " on; the queue lacks some of the earlier messages",
+                       queue_id, topic->name.data, run->first);
+        return;
+    }
+    const struct rj_topic *known_topic = rj_topic_find(known, topic->name);
+    const struct rj_queue *was = known_topic ? rj_queue_find(known_topic, queue_id) : NULL;
+    bool begins_late = RJ_MAX(run->first, was ? was->entries.floor : 0) < queue->origin;
+    bool has_skipped = run->log.to == rj_entry_end(queue->last) && run->next > queue->filed;
+    if (plan->is_whole && !run->follows_gap && (begins_late || has_skipped)) {
+        queue->filed = queue->origin;
+        queue->last = (struct rj_entry){0};
+    }
 }
 
 /* RJ_EAGAIN asks for the whole log to be read. */
@@ -141,10 +171,12 @@ static rj_status plan_topic(const struct plan *plan, struct rj_found_topic *topi
         if (queue->has_litter && plan->survey->is_clean && !plan->is_whole &&
             rj_entry_end(queue->last) < plan->survey->scan_from)
             return RJ_EAGAIN;
+        bool had_entries = has_entries(queue);
+        check_numbering(plan, topic, id);
         if (!has_entries(queue))
             queue->origin = queue->filed = 0;
         queue->next = queue->filed;
-        if (!lacks_entries(plan, topic, queue, life))
+        if (had_entries == has_entries(queue) && !lacks_entries(plan, topic, queue, life))
             continue;
         RJ_TRY(plan_replay(plan, topic, id, err));
         topic->created_log_offset = RJ_MIN(topic->created_log_offset, queue->run.log.from);
@@ -182,6 +214,8 @@ static rj_status survey_the_end(struct rj_apache_survey *survey, rj_error *err)
 
 rj_status rj_apache_survey_take(struct rj_apache_survey *survey, rj_error *err)
 {
+    if (survey->follows_kill)
+        survey->scan_max = 0;
     rj_status rc = survey_the_end(survey, err);
     if (rc != RJ_EAGAIN)
         return rc;

@@ -38,17 +38,21 @@ struct rj_apache_survey {
     /* The caller sets these. */
     rj_store *known;    /* A twin, with what Ramjet knew before and with the log loaded. */
     bool is_clean;      /* Apache stopped with every record in its queue. */
+    bool follows_kill;  /* Of Ramjet, whose newest entries were in no file. */
     int64_t flushed_ms; /* The store time of a record that was on disk, or 0. */
     int64_t queued_ms;  /* A store time up to which the entries were too, or 0. */
-    bool is_intact;     /* The log that Ramjet knew is still there. */
-    int64_t scan_max;   /* The highest `scan_from` that will do. */
+
+    /* From the stamped ranges. */
+    bool is_intact;   /* The log that Ramjet knew is still there. */
+    int64_t scan_max; /* The highest `scan_from` that will do. */
 
     /* Results. */
     struct rj_found_topic *topics;
     int64_t entries_per_file; /* 0 if there is no queue file. */
     int64_t scan_from, log_end;
     bool is_end_torn;
-    int64_t applied; /* The queue files are complete for the log below this. */
+    bool has_misfiled; /* An entry may stand under another number than its record has. */
+    int64_t applied;   /* The queue files are complete for the log below this. */
 };
 
 static inline int32_t rj_found_queue_count(const struct rj_found_topic *topic)

@@ -171,7 +171,9 @@ static void put_queue(struct writer *writer, const struct rj_found_topic *topic,
                     .filed = found->filed},
         .topic = &writer->topic,
         .id = queue_id};
-    if (found->filed > 0)
+    if (found->filed == found->origin) /* Its replay may as well begin at the floor. */
+        rj_consume_queue_restart(&queue.entries, RJ_MAX(found->origin, RJ_MIN(floor, found->next)));
+    if (queue.entries.filed > 0)
         rj_checkpoint_put_row(writer->txn, &queue);
 }
 

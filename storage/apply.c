@@ -78,7 +78,8 @@ rj_status rj_apply_admit(rj_store *store, const struct rj_record *record, struct
         return rj_error_nomem(err);
     struct rj_consume_queue *entries = &queue->entries;
     int64_t expected = entries->next + entries->reserved;
-    if (record->queue_offset < expected)
+    /* Below the checkpoint only keys can be missing, whatever numbers Apache gave its records. */
+    if (record->queue_offset < expected || record->log_offset < store->checkpoint_offset)
         return reserve_keys(store, digest) ? RJ_OK : rj_error_nomem(err);
     if (record->queue_offset > expected) {
         if (entries->floor < expected || entries->filed < expected)

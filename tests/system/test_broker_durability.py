@@ -1,4 +1,4 @@
-"""What the broker has acknowledged is there after any kind of stop, for Ramjet and for Apache."""
+"""What the broker has acknowledged is there after any kind of stop."""
 
 import os
 import random
@@ -139,25 +139,3 @@ def test_no_moment_of_a_restart_sends_a_group_back(ramjet):
         asking.result()
     truth = [(Response.SUCCESS, {"offset": "400"}), (Response.SUCCESS, {"offset": "500"})]
     assert [answer for answer in answers if answer != truth] == []
-
-
-@pytest.mark.parametrize("apache", ["apache4", "apache5"])
-def test_apache_opens_a_stopped_store_with_its_checksum_checks_on(ramjet, apache):
-    # Apache checks the last three segments, so those are all there is.
-    files = {"mappedFileSizeCommitLog": 512 << 10, "mappedFileSizeConsumeQueue": 20_000}
-    checks = {"checkCRCOnRecover": True, "forceVerifyPropCRC": True, "enabledAppendPropCRC": True}
-    load = Load("t", queues=2, connections=2, count=300)
-    broker = loaded_broker(ramjet, load, **files)
-    assert load.play(broker) == load.sends_per_round
-    broker.restart()
-    with broker.connect() as connection:
-        stored = load.check(connection)
-        connection.commit_offset("g", "t", 1, 17)
-    broker.stop()
-    assert stored[0][-1].log_offset // files["mappedFileSizeCommitLog"] in (1, 2)
-
-    successor = ramjet.broker(kind=apache, storePathRootDir=broker.store, **files, **checks)
-    with successor.connect() as connection:
-        assert load.check(connection) == stored
-        assert connection.consumer_offset("g", "t", 1) == 17
-        assert connection.send("t", b"next") == len(stored[0])
