@@ -34,8 +34,11 @@ typedef struct rj_core {
 
     pthread_mutex_t change_lock; /* One change to a topic or group at a time; held across I/O. */
 
-    pthread_mutex_t groups_lock; /* Groups, members and queue locks; never held across I/O. */
+    pthread_mutex_t groups_lock; /* For all that follows; never held across I/O. */
     struct rj_group *groups;
+    struct rj_roster *producer_groups, *producer_ids;
+    size_t producer_count;
+    size_t letter_bytes;
     struct rj_queue_lock *queue_locks;
     size_t queue_lock_bytes;
     int64_t queue_locks_swept_ms;

@@ -2,7 +2,9 @@
 
 #include "common/clock.h"
 #include "frontends/core/intake.h"
+#include "frontends/core/letters.h"
 #include "frontends/core/members.h"
+#include "frontends/core/producers.h"
 #include "frontends/core/pull.h"
 
 enum { UPKEEP_INTERVAL_MS = 5000 };
@@ -32,8 +34,10 @@ void rj_lane_tick(rj_lane *lane)
     if (now_ms < lane->next_upkeep_ms)
         return;
     lane->next_upkeep_ms = now_ms + UPKEEP_INTERVAL_MS;
-    RJ_LIST_EACH (rj_client, client, &lane->clients, link)
+    RJ_LIST_EACH (rj_client, client, &lane->clients, link) {
         rj_members_expire(client, now_ms);
+        rj_producers_expire(client, now_ms);
+    }
     shed_buffers(lane);
 }
 
@@ -55,12 +59,21 @@ void rj_client_init(rj_client *client, rj_lane *lane, struct rj_host host)
     rj_list_init(&client->pulls);
     rj_list_init(&client->stalled_pulls);
     rj_list_init(&client->memberships);
+    rj_list_init(&client->producers);
     rj_list_append(&lane->clients, &client->link);
+}
+
+void rj_client_resume(rj_client *client)
+{
+    rj_pulls_resume(client);
+    rj_letters_note_congestion(client);
 }
 
 void rj_client_close(rj_client *client)
 {
     rj_members_close(client);
+    rj_producers_expire(client, INT64_MAX);
+    rj_letters_close(client);
     rj_pulls_cancel(client);
     rj_client_release(client);
 }

@@ -20,7 +20,9 @@ struct rj_lane_handler {
     void (*on_stored)(rj_client *client, rj_ticket ticket, const struct rj_receipt *receipt);
     void (*on_pulled)(rj_client *client, rj_ticket ticket, const struct rj_pulled *pulled);
     void (*on_rebalance)(rj_client *client, rj_str group);
-    /* While this holds, pulls wait; rj_pulls_resume ends that. */
+    /* Asks a producer what became of the transaction of this encoded record. */
+    void (*on_check)(rj_client *client, rj_str record);
+    /* While this holds, the client is sent little; rj_client_resume ends that. */
     bool (*is_congested)(const rj_client *client);
     void (*free_client)(rj_client *client);
 };
@@ -70,6 +72,10 @@ struct rj_client {
     size_t membership_bytes;
     rj_task notice;
     bool notice_posted;
+    rj_list producers;
+    size_t producer_count;
+    size_t letter_bytes; /* On their way to it. */
+    bool was_congested;  /* After the last letter, and still. */
 };
 
 void rj_lane_init(rj_lane *lane, rj_core *core, rj_mailbox *mailbox,
@@ -84,6 +90,9 @@ bool rj_lane_wind_up(rj_lane *lane);
 void rj_lane_free(rj_lane *lane);
 
 void rj_client_init(rj_client *client, rj_lane *lane, struct rj_host host);
+
+/* The client is no longer congested. */
+void rj_client_resume(rj_client *client);
 
 /* The connection is gone: ends the client's pulls and memberships, and releases it. */
 void rj_client_close(rj_client *client);

@@ -2,6 +2,7 @@
 #include "common/clock.h"
 #include "common/json.h"
 #include "frontends/core/members.h"
+#include "frontends/core/producers.h"
 #include "frontends/core/queue_locks.h"
 #include "frontends/native/handlers.h"
 
@@ -37,8 +38,8 @@ static struct rj_subscription_spec subscription_of(const json_t *json)
                                          .version = rj_json_int(json, "subVersion", 0)};
 }
 
-static rj_refusal join(struct rj_call *call, rj_str client_id, const json_t *consumer,
-                       rj_error *err)
+static rj_refusal join_consumers(struct rj_call *call, rj_str client_id, const json_t *consumer,
+                                 rj_error *err)
 {
     rj_buf subscriptions = {0};
     size_t i;
@@ -77,27 +78,47 @@ static rj_refusal ask_for_subscriptions(struct rj_call *call)
     return RJ_ACCEPTED;
 }
 
+static rj_refusal join_producers(struct rj_call *call, rj_str client_id, const json_t *producer,
+                                 rj_error *err)
+{
+    struct rj_producer_info info = {.group = rj_json_str(producer, "groupName"),
+                                    .client_id = client_id,
+                                    .language = call->command->head.language,
+                                    .version = call->command->head.version};
+    return rj_producers_join(&call->session->client, &info, err);
+}
+
+typedef rj_refusal joiner(struct rj_call *call, rj_str client_id, const json_t *json,
+                          rj_error *err);
+
 /* One heartbeat speaks for all groups of a process, so one group's fault stops no other. A group
  * that may not be created learns so from its pulls, as with Apache. */
-static rj_refusal heartbeat(struct rj_call *call, const json_t *body)
+static void join_each(struct rj_call *call, const json_t *body, const char *key, joiner *join_one,
+                      rj_refusal *first)
 {
-    if (rj_json_bool(body, "withoutSub", false))
-        return ask_for_subscriptions(call);
-    rj_refusal first = RJ_ACCEPTED;
+    rj_str client_id = rj_json_str(body, "clientID");
     size_t i;
-    const json_t *consumer;
-    json_array_foreach (json_object_get(body, "consumerDataSet"), i, consumer) {
+    const json_t *each;
+    json_array_foreach (json_object_get(body, key), i, each) {
         rj_error why;
-        rj_refusal refusal = join(call, rj_json_str(body, "clientID"), consumer, &why);
+        rj_refusal refusal = join_one(call, client_id, each, &why);
         if (refusal)
             rj_log_limited(&call->core->setup.logger, &call->core->complaints, RJ_LOG_WARN,
-                           "client %.*s cannot join: %s", RJ_SHOW(rj_json_str(body, "clientID")),
-                           why.text);
-        if (refusal && refusal != RJ_REFUSED_NO_GROUP && !first) {
-            first = refusal;
+                           "client %.*s cannot join: %s", RJ_SHOW(client_id), why.text);
+        if (refusal && refusal != RJ_REFUSED_NO_GROUP && !*first) {
+            *first = refusal;
             *call->err = why;
         }
     }
+}
+
+static rj_refusal heartbeat(struct rj_call *call, const json_t *body)
+{
+    rj_refusal first = RJ_ACCEPTED;
+    join_each(call, body, "producerDataSet", join_producers, &first);
+    if (rj_json_bool(body, "withoutSub", false))
+        return ask_for_subscriptions(call);
+    join_each(call, body, "consumerDataSet", join_consumers, &first);
     return rj_reply_unless(call, first);
 }
 
@@ -109,16 +130,14 @@ rj_refusal rj_handle_heartbeat(struct rj_call *call)
 rj_refusal rj_handle_unregister(struct rj_call *call)
 {
     rj_members_leave(&call->session->client, rj_command_field(call->command, "consumerGroup"));
+    rj_producers_leave(&call->session->client, rj_command_field(call->command, "producerGroup"));
     return rj_reply_unless(call, RJ_ACCEPTED);
 }
 
 void rj_on_rebalance(rj_client *client, rj_str group)
 {
-    struct rj_session *session = rj_session_of(client);
-    session->next_opaque = session->next_opaque % INT32_MAX + 1;
     struct rj_frame frame =
-        rj_frame_request(rj_conn_output(session->conn), RJ_REQ_NOTIFY_CONSUMER_IDS_CHANGED,
-                         session->next_opaque, true);
+        rj_session_notify(rj_session_of(client), RJ_REQ_NOTIFY_CONSUMER_IDS_CHANGED);
     rj_frame_str(&frame, "consumerGroup", group);
     rj_frame_end(&frame, RJ_NO_STR);
 }

@@ -41,6 +41,8 @@ static const struct request {
     ROW(UNREGISTER_CLIENT, ON_LOOP, rj_handle_unregister),
     ROW(GET_CONSUMER_LIST_BY_GROUP, ON_LOOP, rj_handle_member_ids),
     ROW(GET_CONSUMER_CONNECTION_LIST, ON_WORKER, rj_handle_connections),
+    ROW(GET_PRODUCER_CONNECTION_LIST, ON_WORKER, rj_handle_producer_connections),
+    ROW(GET_ALL_PRODUCER_INFO, ON_WORKER, rj_handle_all_producers),
     ROW(CHECK_CLIENT_CONFIG, ON_WORKER, rj_handle_check_filter),
     ROW(LOCK_BATCH_MQ, ON_WORKER, rj_handle_lock_queues),
     ROW(UNLOCK_BATCH_MQ, ON_WORKER, rj_handle_unlock_queues),

@@ -21,6 +21,10 @@ rj_handler rj_handle_heartbeat, rj_handle_unregister, rj_handle_member_ids, rj_h
     rj_handle_check_filter, rj_handle_lock_queues, rj_handle_unlock_queues;
 void rj_on_rebalance(rj_client *client, rj_str group);
 
+/* producers.c */
+rj_handler rj_handle_producer_connections, rj_handle_all_producers;
+void rj_on_check(rj_client *client, rj_str bytes);
+
 /* admin.c */
 rj_handler rj_handle_put_topic, rj_handle_delete_topic, rj_handle_topic, rj_handle_all_topics,
     rj_handle_put_group, rj_handle_delete_group, rj_handle_group, rj_handle_all_groups,

@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include "frontends/core/intake.h"
-#include "frontends/core/pull.h"
 #include "frontends/native/dispatch.h"
 #include "frontends/native/handlers.h"
 #include "storage/flush.h"
@@ -34,7 +33,7 @@ static void on_command(rj_conn *conn, const struct rj_command *command)
 
 static void on_drain(rj_conn *conn)
 {
-    rj_pulls_resume(&((struct rj_session *)conn->user)->client);
+    rj_client_resume(&((struct rj_session *)conn->user)->client);
 }
 
 static void on_close(rj_conn *conn)
@@ -64,6 +63,7 @@ static const struct rj_conn_handler conn_handler = {
 static const struct rj_lane_handler lane_handler = {.on_stored = rj_on_stored,
                                                     .on_pulled = rj_on_pulled,
                                                     .on_rebalance = rj_on_rebalance,
+                                                    .on_check = rj_on_check,
                                                     .is_congested = is_congested,
                                                     .free_client = free_client};
 

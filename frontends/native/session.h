@@ -42,6 +42,13 @@ static inline struct rj_session *rj_session_of(const rj_client *client)
     return RJ_CONTAINER(client, struct rj_session, client);
 }
 
+/* Begins a oneway request to the client. */
+static inline struct rj_frame rj_session_notify(struct rj_session *session, int code)
+{
+    session->next_opaque = session->next_opaque % INT32_MAX + 1;
+    return rj_frame_request(rj_conn_output(session->conn), code, session->next_opaque, true);
+}
+
 /* One request, as its handler sees it. On a worker thread, of the session only the client may be
  * used, and only in calls that allow any thread. */
 struct rj_call {

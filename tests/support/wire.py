@@ -229,6 +229,12 @@ def heartbeat_request(
     return request(Request.HEART_BEAT, dump_json(body))
 
 
+def producer_heartbeat_request(client_id: str, *groups: str) -> Command:
+    producers = [{"groupName": group} for group in groups]
+    body = {"clientID": client_id, "producerDataSet": producers, "consumerDataSet": []}
+    return request(Request.HEART_BEAT, dump_json(body))
+
+
 def _subscription(topic: str, expression: str) -> dict[str, object]:
     tags = [] if expression == "*" else [tag.strip() for tag in expression.split("||")]
     return {
