@@ -1,9 +1,11 @@
 #include "storage/apache_import.h"
 
+#include "storage/apache_index.h"
 #include "storage/apache_kinds.h"
 #include "storage/apache_log.h"
 #include "storage/apache_tables.h"
 #include "storage/meta.h"
+#include "storage/pending_state.h"
 #include "storage/segments.h"
 
 enum { CHECKPOINT_MAX_BYTES = 1 << 20 };
@@ -13,6 +15,7 @@ struct import {
     struct rj_apache_mark mark;
     int64_t geometry[2];
     int64_t indexed_ms; /* From Apache's checkpoint: its full index files are on disk up to here. */
+    bool is_index_whole;
     struct rj_apache_survey survey;
     struct rj_apache_tables tables;
 };
@@ -129,67 +132,14 @@ static rj_status erase_torn_record(const struct rj_apache_survey *survey, rj_err
     return rc;
 }
 
-static rj_status is_index_file_safe(const struct import *import, const char *path, bool *safe,
-                                    rj_error *err)
-{
-    const rj_store_conf *conf = import->store->conf;
-    struct rj_index_geometry geometry = {conf->index_slot_count, conf->index_entry_count};
-    struct rj_index_header header;
-    rj_file *file;
-    RJ_TRY(rj_file_open(import->store->fs, path, RJ_OPEN_READ, &file, err));
-    rj_status rc = rj_index_header_read(file, geometry, &header, err);
-    rj_file_close(file);
-    const struct rj_apache_survey *survey = &import->survey;
-    /* Apache syncs an index file only when it is full, and does not cut it with the log. After a
-     * kill of Ramjet it removes them all, and 5.5 indexes only the last ten segments again. */
-    *safe = rc == RJ_OK && !survey->follows_kill && header.last_log_offset < survey->log_end &&
-            (survey->is_clean ||
-             (header.next_entry == geometry.entry_count && header.last_ms <= import->indexed_ms));
-    if (!*safe || header.last_log_offset < survey->known->log.start)
-        return rc == RJ_ECORRUPT ? RJ_OK : rc;
-    int64_t store_ms;
-    RJ_TRY(rj_apache_survey_time_at(survey, header.last_log_offset, &store_ms, err));
-    *safe = store_ms >= 0;
-    return RJ_OK;
-}
-
-/* Recovery indexes what follows the last file that stays. */
-static rj_status remove_unsafe_index_files(const struct import *import, rj_error *err)
-{
-    rj_store *store = import->store;
-    rj_buf texts = {0}, names = {0};
-    rj_status rc = rj_fs_list(store->fs, store->index_directory, &texts, err);
-    RJ_NAMES_EACH (text, &texts) {
-        int64_t name;
-        if (rj_index_name_parse(text, &name))
-            rj_buf_add(&names, &name, sizeof name);
-    }
-    if (rc == RJ_OK && names.failed)
-        rc = rj_error_nomem(err);
-    rj_buf_sort_i64(&names);
-    bool safe = true;
-    for (size_t i = 0; i < RJ_BUF_COUNT(&names, int64_t) && rc == RJ_OK; i++) {
-        rj_path path;
-        rj_path_format(&path, "%s/%" PRId64, store->index_directory,
-                       RJ_BUF_ITEMS(&names, int64_t)[i]);
-        if (safe)
-            rc = is_index_file_safe(import, path.text, &safe, err);
-        if (rc == RJ_OK && !safe)
-            rc = rj_fs_remove(store->fs, path.text, err);
-    }
-    rj_buf_free(&names);
-    rj_buf_free(&texts);
-    return rc;
-}
-
 /* Even a clean stop of Apache's leaves files that are not synced. */
-static rj_status tidy(const struct import *import, rj_error *err)
+static rj_status tidy(struct import *import, rj_error *err)
 {
     rj_store *store = import->store;
     RJ_TRY(erase_litter(&import->survey, err));
     if (import->survey.is_end_torn)
         RJ_TRY(erase_torn_record(&import->survey, err));
-    RJ_TRY(remove_unsafe_index_files(import, err));
+    RJ_TRY(rj_apache_index_tidy(&import->survey, import->indexed_ms, &import->is_index_whole, err));
     const char *directories[] = {store->directory, store->log_directory, store->queue_directory,
                                  store->index_directory};
     for (size_t i = 0; i < RJ_COUNT(directories); i++)
@@ -206,6 +156,8 @@ static rj_status commit(struct import *import, rj_error *err)
         RJ_TRY(rj_apache_fingerprint_file(import->store, file, &mark.fingerprints[file], err));
     rj_txn txn = rj_txn_write(import->store->kv);
     rj_status rc = rj_apache_tables_put(&import->tables, survey, &txn, err);
+    if (rc == RJ_OK)
+        rc = rj_apache_index_put(survey, import->is_index_whole, &txn, err);
     if (rc != RJ_OK) {
         rj_txn_abort(&txn);
         return rc;
@@ -216,7 +168,7 @@ static rj_status commit(struct import *import, rj_error *err)
     /* A fetch would refuse a stamped record that it finds under another number. */
     rj_meta_put(&txn, RJ_META_STAMPED, RJ_BUF_ITEMS(stamped, int64_t),
                 survey->has_misfiled ? 0 : RJ_BUF_COUNT(stamped, int64_t));
-    rj_txn_delete(&txn, RJ_TABLE_META, RJ_STR(RJ_META_INDEX));
+    rj_pending_put_all(&(struct rj_pending_set){0}, survey->log_end, 0, &txn);
     rj_apache_mark_put(&txn, &mark);
     return rj_txn_commit(&txn, err);
 }

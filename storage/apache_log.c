@@ -100,6 +100,11 @@ static rj_status note_record(struct rj_apache_survey *survey, const struct rj_re
     struct rj_found_queue *queue = topic ? rj_found_queue_get(topic, record->queue_id) : NULL;
     if (!queue)
         return rj_error_nomem(err);
+    rj_str tag, key;
+    struct rj_keys keys;
+    rj_properties_for_indexes(record->properties, &tag, &keys);
+    if (rj_keys_next(&keys, &key))
+        survey->last_keyed = record->log_offset;
     struct rj_found_run *run = &queue->run;
     if (run->log.to == 0 || record->queue_offset != run->next)
         *run = (struct rj_found_run){

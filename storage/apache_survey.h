@@ -50,6 +50,7 @@ struct rj_apache_survey {
     struct rj_found_topic *topics;
     int64_t entries_per_file; /* 0 if there is no queue file. */
     int64_t scan_from, log_end;
+    int64_t last_keyed; /* The log offset of the last record read that has a key, or 0. */
     bool is_end_torn;
     bool has_misfiled; /* An entry may stand under another number than its record has. */
     int64_t applied;   /* The queue files are complete for the log below this. */

@@ -109,7 +109,7 @@ START_TEST(only_the_end_of_the_log_is_read)
     apache_put("T", 1, 0, 1);
     (_i ? apache_stop : apache_flush)();
     zero_file(segment_name(0), 0, SEGMENT_BYTES); /* Whoever reads this fails. */
-    conf->index_enabled = false;
+    conf->index_enabled = false;                  /* Or it would be built. */
     open_store();
     expect_numbered("T", 1, 0, 1);
 }
@@ -521,6 +521,21 @@ START_TEST(an_index_that_apache_may_not_have_synced_is_rebuilt)
 }
 END_TEST
 
+START_TEST(after_a_clean_stop_the_index_is_believed_unless_it_lacks_a_key)
+{
+    open_with_topic(1);
+    put("T", 0, "m", (const char *[]){"KEYS", "k", NULL});
+    hand_over(close_store);
+    apache.keys = _i ? "k" : NULL;
+    apache_put("T", 0, 1, 70);
+    apache_stop();
+    if (!_i)
+        zero_file(segment_name(SEGMENT_BYTES), 0, SEGMENT_BYTES); /* Whoever reads this fails. */
+    open_store();
+    ck_assert_int_eq(count_with_key("k"), _i ? 70 : 1);
+}
+END_TEST
+
 START_TEST(the_setting_for_4_9_keeps_long_topics_out)
 {
     char topic[RJ_TOPIC_MAX_BYTES + 2] = {0};
@@ -593,9 +608,11 @@ static int no_path_sync(rj_fs *fs, const char *path)
     return 0;
 }
 
-START_TEST(a_death_at_any_point_of_a_takeover_or_a_stop_loses_nothing)
+static void use_mortal_fs(void)
 {
-    struct rj_fs_ops ops = rj_posix_fs_ops;
+    static struct rj_fs_ops ops;
+    static rj_fs fs = {&ops};
+    ops = rj_posix_fs_ops;
     ops.write = dying_write;
     ops.resize = dying_resize;
     ops.erase = dying_erase;
@@ -603,10 +620,22 @@ START_TEST(a_death_at_any_point_of_a_takeover_or_a_stop_loses_nothing)
     ops.before_commit = dying_commit;
     ops.sync = no_file_sync;
     ops.sync_directory = ops.sync_all = no_path_sync;
-    conf->fs = &(rj_fs){&ops};
+    conf->fs = &fs;
+    changes_left = INT_MAX;
+}
+
+static void remove_store(void)
+{
+    const char *parts[] = {"ramjet", "config", "commitlog", "consumequeue", "checkpoint", "lock"};
+    for (size_t i = 0; i < RJ_COUNT(parts); i++)
+        EXPECT_OK(rj_fs_remove_tree(&real_fs, path_of(parts[i]), &err));
+}
+
+START_TEST(a_death_at_any_point_of_a_takeover_or_a_stop_loses_nothing)
+{
+    use_mortal_fs();
     int deaths = 0;
     for (bool has_lived = false; !has_lived; deaths++) {
-        changes_left = INT_MAX;
         open_with_topic(2);
         put_numbered("T", 0, 12);
         hand_over(_i ? close_store : kill_store);
@@ -628,11 +657,51 @@ START_TEST(a_death_at_any_point_of_a_takeover_or_a_stop_loses_nothing)
         ck_assert_int_eq(group_offset("T", 0), 11);
         close_store();
         ck_assert(!rj_entry_is_set(filed_entry("T", 1, 8)));
-        const char *parts[] = {"ramjet", "config", "commitlog", "consumequeue", "checkpoint"};
-        for (size_t i = 0; i < RJ_COUNT(parts); i++)
-            remove_file(parts[i]);
+        remove_store();
     }
     ck_assert_int_gt(deaths, 20);
+}
+END_TEST
+
+/* Pages are larger than entries, and do not end where those do. */
+static void lose_a_page(uint64_t *random, const char *name)
+{
+    enum { FILE_BYTES = ENTRIES_PER_FILE * RJ_ENTRY_BYTES, PAGE_BYTES = 48 };
+    int64_t from = (int64_t)unit_random(random, FILE_BYTES / PAGE_BYTES + 1) * PAGE_BYTES;
+    if (file_exists(name))
+        zero_file(name, from, (size_t)RJ_MIN(PAGE_BYTES, FILE_BYTES - from));
+}
+
+/* Nothing was synced, so any part of a queue file may be gone, and the end of the log. */
+START_TEST(after_any_power_cut_each_queue_has_the_records_that_survived)
+{
+    use_mortal_fs();
+    uint64_t random = unit_seed();
+    for (int round = 0; round < 150; round++) {
+        int64_t sent[2] = {0}, kept[2] = {0}, torn = -1;
+        begin_apache("T");
+        uint64_t count = 1 + unit_random(&random, 70), lost = unit_random(&random, 8);
+        for (uint64_t i = 0; i < count + lost; i++) {
+            int32_t id = (int32_t)unit_random(&random, 2);
+            apache.is_lagging |= unit_random(&random, 100) == 0;
+            int64_t log_offset = apache_put("T", id, sent[id], sent[id] + 1);
+            sent[id]++;
+            kept[id] += i < count;
+            torn = i == count ? log_offset : torn;
+        }
+        if (torn >= 0)
+            zero_log(torn + (int64_t)unit_random(&random, 100), 100);
+        for (uint64_t holes = unit_random(&random, 4); holes > 0; holes--) {
+            const char *name = queue_file_name("T", (int32_t)unit_random(&random, 2),
+                                               (int64_t)unit_random(&random, 40));
+            lose_a_page(&random, name);
+        }
+        open_store();
+        expect_numbered("T", 0, 0, kept[0]);
+        expect_numbered("T", 1, 0, kept[1]);
+        kill_store();
+        remove_store();
+    }
 }
 END_TEST
 
@@ -663,6 +732,9 @@ void unit_suite(TCase *tests)
     tcase_add_test(tests, queues_of_no_topic_are_kept_out_of_sight);
     tcase_add_test(tests, delayed_messages_get_their_due_times_and_a_warning);
     tcase_add_test(tests, an_index_that_apache_may_not_have_synced_is_rebuilt);
+    tcase_add_loop_test(tests, after_a_clean_stop_the_index_is_believed_unless_it_lacks_a_key, 0,
+                        2);
     tcase_add_test(tests, the_setting_for_4_9_keeps_long_topics_out);
     tcase_add_loop_test(tests, a_death_at_any_point_of_a_takeover_or_a_stop_loses_nothing, 0, 2);
+    tcase_add_test(tests, after_any_power_cut_each_queue_has_the_records_that_survived);
 }
