@@ -114,7 +114,7 @@ static rj_status read_entry(struct rj_survey *survey, struct rj_queue_survey *st
         return RJ_OK;
     size_t at = (size_t)(queue_offset - state->entries_first) * RJ_ENTRY_BYTES;
     if (at >= state->entries.size && queue_offset >= state->unreadable_until) {
-        size_t count = READ_AHEAD_BYTES / RJ_ENTRY_BYTES / HASH_COUNT(survey->queues);
+        size_t count = READ_AHEAD_BYTES / RJ_ENTRY_BYTES / (HASH_COUNT(survey->queues) + 1);
         count = RJ_MAX(RJ_MIN(count, READ_AHEAD_MAX_ENTRIES), READ_AHEAD_MIN_ENTRIES);
         rj_buf_clear(&state->entries);
         char *out = rj_buf_reserve(&state->entries, count * RJ_ENTRY_BYTES);

@@ -270,6 +270,8 @@ def test_a_backup_under_load_holds_what_was_acknowledged(ramjet, tmp_path, clean
     for _ in range(10):
         load.play(broker)
     broker.restart()  # Cleaning waits for a checkpoint.
+    sign = "logStart" if "storeMaxBytes" in cleaning else "coldSegments"
+    wait_until("cleaning", lambda: stat(broker.store)[sign] > 0)
     backups = []
     with playing(load, broker) as next_ends:
         for number in range(3):
@@ -277,7 +279,6 @@ def test_a_backup_under_load_holds_what_was_acknowledged(ramjet, tmp_path, clean
             store_command("backup", broker.store, copy)
             backups.append((copy, ends, stat(broker.store)))
             store_command("check", broker.store)
-    assert backups[-1][2]["logStart" if "storeMaxBytes" in cleaning else "coldSegments"] > 0
 
     for copy, ends, afterwards in backups:
         restored = ramjet.broker(**SMALL_FILES, storePathRootDir=copy)

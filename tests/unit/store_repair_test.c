@@ -307,6 +307,33 @@ START_TEST(a_repair_that_fails_half_way_can_be_run_again)
 }
 END_TEST
 
+enum { PAGE_BYTES = 4096, BAD_PAGE_AT = 2 * PAGE_BYTES };
+
+static int read_around_bad_page(rj_fs *fs, void *file, char *out, size_t size, int64_t offset)
+{
+    /* The other files that a repair reads are too short to reach it. */
+    bool hits = offset < BAD_PAGE_AT + PAGE_BYTES && offset + (int64_t)size > BAD_PAGE_AT;
+    return hits ? EIO : rj_posix_fs_ops.read(fs, file, out, size, offset);
+}
+
+START_TEST(a_page_that_the_disk_cannot_read_loses_only_its_messages)
+{
+    chance = unit_seed();
+    conf->segment_bytes = 16 * PAGE_BYTES;
+    open_with_topics();
+    send_some(MESSAGES, LIVE_TOPICS, true);
+    close_store();
+    struct rj_fs_ops ops = rj_posix_fs_ops;
+    ops.read = read_around_bad_page;
+    conf->fs = &(rj_fs){&ops};
+    ck_assert_int_gt(run_repair(true).lost_count, 0);
+    EXPECT_FINDING("Input/output error");
+    conf->fs = NULL;
+    write_off(BAD_PAGE_AT, BAD_PAGE_AT + PAGE_BYTES);
+    expect_survivors(INT64_MAX);
+}
+END_TEST
+
 /* The message's size is spoilt, so the search for the next record runs through its body. */
 START_TEST(a_record_inside_a_body_is_not_taken_for_a_message)
 {
@@ -367,6 +394,7 @@ void unit_suite(TCase *tests)
     tcase_add_test(tests, a_repair_says_what_it_would_drop_and_saves_it_first);
     tcase_add_test(tests, a_message_lost_past_the_checkpoint_gets_its_void_there);
     tcase_add_loop_test(tests, a_repair_that_fails_half_way_can_be_run_again, 0, 4);
+    tcase_add_test(tests, a_page_that_the_disk_cannot_read_loses_only_its_messages);
     tcase_add_test(tests, a_record_inside_a_body_is_not_taken_for_a_message);
     tcase_add_test(tests, large_segments_lose_no_more_than_is_damaged);
 }
