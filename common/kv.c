@@ -123,6 +123,7 @@ static void keep_headroom(rj_kv *kv)
 
 rj_txn rj_txn_write(rj_kv *kv)
 {
+    mdb_reader_check(kv->env, NULL); /* A tool that was killed would keep old pages from reuse. */
     rj_txn txn = begin(kv, 0);
     if (txn.failure == 0)
         keep_headroom(kv);

@@ -211,6 +211,18 @@ rj_str rj_properties_find(rj_str properties, rj_str name)
     return found;
 }
 
+int64_t rj_properties_int(rj_str properties, rj_str name, int64_t otherwise)
+{
+    int64_t value;
+    return rj_str_to_int(rj_properties_find(properties, name), &value) ? value : otherwise;
+}
+
+void rj_properties_add_int(rj_buf *out, rj_str name, int64_t value)
+{
+    char text[RJ_INT_TEXT_MAX];
+    rj_properties_add(out, name, (rj_str){text, (size_t)(rj_put_int(text, value) - text)});
+}
+
 void rj_properties_add(rj_buf *out, rj_str name, rj_str value)
 {
     char *at = rj_buf_extend(out, name.size + value.size + 2);

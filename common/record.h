@@ -82,7 +82,10 @@ void rj_record_stamp(char *bytes, int64_t queue_offset, int64_t log_offset, int6
 bool rj_properties_next(rj_str *rest, rj_str *name, rj_str *value);
 /* The last value of that name, or RJ_NO_STR. */
 rj_str rj_properties_find(rj_str properties, rj_str name);
+/* `otherwise` if it is absent or no whole number. */
+int64_t rj_properties_int(rj_str properties, rj_str name, int64_t otherwise);
 void rj_properties_add(rj_buf *out, rj_str name, rj_str value);
+void rj_properties_add_int(rj_buf *out, rj_str name, int64_t value);
 
 #define RJ_PROPERTY_STAMP RJ_STR("__CRC32#")
 #define RJ_PROPERTY_TAGS RJ_STR("TAGS")

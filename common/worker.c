@@ -15,8 +15,9 @@ static void *worker_main(void *argument)
         if (!worker->running)
             return NULL;
         worker->kicked = false;
-        due_ms = rj_monotonic_ms() + worker->interval_ms;
+        int64_t began_ms = rj_monotonic_ms();
         worker->step(worker->context);
+        due_ms = began_ms + worker->interval_ms;
     }
 }
 

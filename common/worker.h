@@ -16,7 +16,7 @@ typedef struct rj_worker {
     pthread_cond_t changed;
     void (*step)(void *context);
     void *context;
-    int64_t interval_ms; /* From the start of one step to the start of the next. */
+    int64_t interval_ms; /* From the start of one step to that of the next. A step may set it. */
     atomic_bool running;
     atomic_bool kicked;
 } rj_worker;

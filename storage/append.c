@@ -9,9 +9,9 @@
 enum { RAW_RUN_RECORDS = 256 };
 
 /* Takes the append lock whatever it returns. */
-static rj_status begin(rj_store *store, bool stamped, rj_error *err)
+static rj_status begin(rj_store *store, bool stamped, bool ignores_watermarks, rj_error *err)
 {
-    rj_status rc = rj_space_admit(store, err);
+    rj_status rc = ignores_watermarks ? RJ_OK : rj_space_admit(store, err);
     if (rc == RJ_OK)
         rc = rj_checkpoint_if_overdue(store, err);
     pthread_mutex_lock(&store->append_lock);
@@ -128,7 +128,7 @@ rj_status rj_store_write(rj_store *store, rj_batch *batch, rj_error *err)
     struct rj_batch_item *items = rj_batch_items(batch);
     size_t count = rj_batch_count(batch), done = 0;
     char *bytes = batch->bytes.data;
-    rj_status rc = begin(store, true, err);
+    rj_status rc = begin(store, true, batch->ignores_watermarks, err);
     int64_t written_before = store->written;
     while (done < count && rc == RJ_OK) {
         bool deleted = items[done].topic->deleted;
@@ -211,7 +211,7 @@ static rj_status write_raw_run(rj_store *store, rj_str bytes, bool stamped, rj_e
 rj_status rj_store_write_raw(rj_store *store, int64_t log_offset, rj_str bytes, bool stamped,
                              int64_t *taken, rj_error *err)
 {
-    rj_status rc = begin(store, stamped, err);
+    rj_status rc = begin(store, stamped, false, err);
     int64_t written_before = store->written;
     if (rc == RJ_OK && log_offset != written_before)
         rc = rj_error_set(err, RJ_EINVAL, "the log ends at %" PRId64 ", not at %" PRId64,

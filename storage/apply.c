@@ -1,6 +1,7 @@
 #include "storage/apply.h"
 
 #include "storage/apache_pending.h"
+#include "storage/pending_state.h"
 #include "storage/watch.h"
 
 /* Keeps a position in a queue's files within 64 bits. */
@@ -19,6 +20,7 @@ struct rj_digest rj_digest_of(const rj_store *store, const struct rj_topic *topi
         int32_t hash = rj_key_hash(topic->key_hash, key);
         rj_buf_add(hashes, &hash, sizeof hash);
     }
+    rj_pending_digest(topic, record, &digest);
     return digest;
 }
 
@@ -40,9 +42,10 @@ int64_t rj_apply_reserve(rj_store *store, struct rj_topic *topic, int32_t queue_
     int64_t queue_offset = queue ? rj_consume_queue_reserve(&queue->entries) : -1;
     if (queue_offset >= 0)
         digest->queue = queue;
-    else
-        rj_apply_cancel(store, digest);
-    return queue_offset;
+    if (queue_offset >= 0 && rj_pending_reserve(store, digest, queue_offset))
+        return queue_offset;
+    rj_apply_cancel(store, digest);
+    return -1;
 }
 
 bool rj_belongs_in_a_queue(const struct rj_record *record)
@@ -64,12 +67,14 @@ struct rj_topic *rj_apply_topic_of(rj_store *store, const struct rj_record *reco
 rj_status rj_apply_admit(rj_store *store, const struct rj_record *record, struct rj_digest *digest,
                          rj_buf *hashes, rj_error *err)
 {
-    *digest = (struct rj_digest){0};
+    *digest = (struct rj_digest){.entry.log_offset = record->log_offset};
     struct rj_topic *topic = rj_apply_topic_of(store, record);
-    if (!topic)
+    if (!topic) {
+        rj_pending_digest(NULL, record, digest); /* A delivery counts, though its topic is gone. */
         return RJ_OK;
+    }
     *digest = rj_digest_of(store, topic, record, record->size_bytes, hashes);
-    if (rj_str_equal(record->topic, RJ_SCHEDULE_TOPIC))
+    if (topic->first_line == RJ_LINE_FIRST_DELAY && digest->entry.tag_code <= INT32_MAX)
         digest->entry.tag_code = rj_apache_due_ms(record);
     if (record->log_offset < store->indexed_log_offset)
         digest->key_count = 0;
@@ -99,6 +104,7 @@ void rj_apply_cancel(rj_store *store, struct rj_digest *digest)
     if (digest->reserved)
         store->reserved_keys -= digest->key_count;
     digest->reserved = false;
+    rj_pending_cancel(store, digest);
     if (digest->queue)
         digest->queue->entries.reserved--;
     digest->queue = NULL;
@@ -120,6 +126,9 @@ void rj_apply(rj_store *store, const struct rj_digest *digest, const rj_buf *has
     }
     store->reserved_keys -= digest->key_count;
     add_to(&store->new_key_count, digest->key_count);
+
+    if (digest->pinned || digest->settles)
+        rj_pending_apply(store, digest);
 
     struct rj_queue *queue = digest->queue;
     if (!queue)

@@ -11,6 +11,9 @@ struct rj_digest {
     struct rj_queue *queue; /* NULL if the record gets no entry. */
     struct rj_entry entry;
     bool reserved;
+    bool waits, pinned, settles;
+    int32_t settled_bytes;
+    rj_pending_id waiting_id, settled_id;
     uint32_t first_key, key_count; /* In a buffer of i32 hashes that the caller keeps. */
 };
 

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "storage/pending.h"
+
 enum { RECENT_TOPICS = 4 };
 
 rj_status rj_batch_new(rj_store *store, rj_batch **out, rj_error *err)
@@ -15,12 +17,11 @@ rj_status rj_batch_new(rj_store *store, rj_batch **out, rj_error *err)
 
 void rj_batch_clear(rj_batch *batch)
 {
+    rj_batch_keep(batch, 0);
     for (size_t i = 0; i < RJ_BUF_COUNT(&batch->topics, struct rj_topic *); i++)
         rj_topic_release(RJ_BUF_ITEMS(&batch->topics, struct rj_topic *)[i]);
     rj_buf_clear(&batch->topics);
-    rj_buf_clear(&batch->items);
     rj_buf_clear(&batch->hashes);
-    rj_buf_clear(&batch->bytes);
 }
 
 void rj_batch_free(rj_batch *batch)
@@ -57,11 +58,13 @@ rj_status rj_batch_topic(rj_batch *batch, rj_str name, struct rj_topic **out, rj
     return RJ_OK;
 }
 
-static rj_status check_sizes(const rj_store *store, const struct rj_record *record,
-                             size_t joined_bytes, rj_error *err)
+static rj_status check_sizes(const rj_store *store, const struct rj_topic *topic,
+                             const struct rj_record *record, size_t joined_bytes, rj_error *err)
 {
     int64_t body_max_bytes = store->conf->body_max_bytes;
-    if (record->body.size > (size_t)body_max_bytes)
+    /* A message that was admitted once gets through, whatever the setting is by now. */
+    bool settles = rj_str_starts_with(record->properties, RJ_PROPERTY_SETTLES);
+    if (record->body.size > (size_t)body_max_bytes && !settles)
         return rj_error_set(err, RJ_ETOOBIG,
                             "a body of %zu bytes is over maxMessageSize, which is %" PRId64,
                             record->body.size, body_max_bytes);
@@ -75,6 +78,8 @@ static rj_status check_sizes(const rj_store *store, const struct rj_record *reco
     if (record->properties.size > properties_max_bytes)
         return rj_error_set(err, RJ_ETOOBIG, "properties of %zu bytes are over the limit of %zu",
                             record->properties.size, properties_max_bytes);
+    if (topic->first_line >= 0 && !settles)
+        joined_bytes += RJ_PENDING_ROOM_BYTES;
     if ((int64_t)joined_bytes + RJ_RECORD_PREFIX_BYTES > store->log.segment_bytes)
         return rj_error_set(err, RJ_ETOOBIG,
                             "%zu bytes do not fit a segment of %" PRId64
@@ -92,7 +97,7 @@ rj_status rj_batch_add_record(rj_batch *batch, struct rj_topic *topic,
     joined = joined && count > 0 && rj_batch_items(batch)[count - 1].topic == topic;
     size_t size = rj_record_encoded_size(record);
     size_t joined_bytes = size + (joined ? batch->joined_bytes : 0);
-    RJ_TRY(check_sizes(batch->store, record, joined_bytes, err));
+    RJ_TRY(check_sizes(batch->store, topic, record, joined_bytes, err));
     struct rj_digest digest =
         rj_digest_of(batch->store, topic, record, (uint32_t)size, &batch->hashes);
     char *bytes = batch->hashes.failed ? NULL : rj_buf_reserve(&batch->bytes, size);
@@ -100,6 +105,12 @@ rj_status rj_batch_add_record(rj_batch *batch, struct rj_topic *topic,
     if (!item) {
         batch->bytes.failed = batch->items.failed = batch->hashes.failed = false;
         return rj_error_nomem(err);
+    }
+    rj_status rc = digest.settles ? rj_pending_claim(batch->store, digest.settled_id, err) : RJ_OK;
+    if (rc != RJ_OK) {
+        batch->items.size -= sizeof *item;
+        batch->hashes.size = digest.first_key * sizeof(int32_t);
+        return rc;
     }
     rj_record_encode(bytes, record);
     batch->bytes.size += size;
@@ -116,7 +127,11 @@ void rj_batch_keep(rj_batch *batch, size_t count)
 {
     if (count < rj_batch_count(batch))
         batch->hashes.size = rj_batch_items(batch)[count].digest.first_key * sizeof(int32_t);
-    for (size_t i = count; i < rj_batch_count(batch); i++)
-        batch->bytes.size -= (size_t)rj_batch_items(batch)[i].digest.entry.size_bytes;
+    for (size_t i = count; i < rj_batch_count(batch); i++) {
+        const struct rj_batch_item *item = &rj_batch_items(batch)[i];
+        batch->bytes.size -= (size_t)item->digest.entry.size_bytes;
+        if (item->digest.settles && item->status != RJ_OK)
+            rj_pending_unclaim(batch->store, item->digest.settled_id);
+    }
     batch->items.size = count * sizeof(struct rj_batch_item);
 }

@@ -22,7 +22,8 @@ struct rj_batch {
     rj_buf hashes;       /* Of the items' keys. */
     rj_buf topics;       /* References that the items rely on. */
     size_t joined_bytes; /* In the last item and those that it is joined to. */
-    rj_buf properties;   /* Scratch for rj_batch_add. */
+    rj_buf properties;   /* Scratch. */
+    bool ignores_watermarks;
 };
 
 static inline size_t rj_batch_count(const rj_batch *batch)

@@ -5,6 +5,7 @@
 #include "storage/engine.h"
 #include "storage/flush.h"
 #include "storage/meta.h"
+#include "storage/pending.h"
 #include "storage/watch.h"
 
 enum { ROW_FIXED_BYTES = 34 };
@@ -152,6 +153,7 @@ static struct rj_topic *add_hidden_topic(rj_store *store, rj_str name, uint64_t 
     topic->deleted = true;
     topic->id = id;
     topic->key_hash = rj_key_hash_of_topic(name);
+    topic->first_line = rj_first_line_of(name);
     topic->created_log_offset = created_log_offset;
     if (RJ_HASH_ADD(store->topics, topic->name, topic))
         return topic;
@@ -170,6 +172,7 @@ static void configure(struct rj_topic *topic, const struct rj_topic_conf *conf, 
     topic->multi_tag = conf->multi_tag;
     free(topic->attributes);
     topic->attributes = attributes;
+    topic->rules = 0;
     topic->deleted = false;
 }
 

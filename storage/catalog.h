@@ -16,12 +16,15 @@ struct rj_topic {
     _Atomic int32_t write_queue_count;
     _Atomic int32_t permission;
     atomic_bool deleted;
+    _Atomic uint32_t
+        rules; /* For the layer above to cache the attributes in; a change clears it. */
 
     /* The store's own. */
     _Atomic int references;
     uint64_t id;                /* Never reused, so rows of a deleted topic match no other. */
     int64_t created_log_offset; /* Earlier records of this name belong to a deleted topic. */
     int32_t key_hash;           /* The part that its keys' hashes share. */
+    int first_line;             /* See rj_first_line_of. */
     int32_t sys_flag;
     bool ordered, multi_tag;
     char *attributes;

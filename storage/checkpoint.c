@@ -3,6 +3,7 @@
 #include "storage/flush.h"
 #include "storage/keys.h"
 #include "storage/meta.h"
+#include "storage/pending_state.h"
 
 enum {
     LONG_TAIL_ENTRIES = 2048,
@@ -31,6 +32,7 @@ struct plan {
     bool journal_needed;
     rj_buf steps;
     rj_buf journal;
+    struct rj_pending_snapshot pending;
     rj_buf entries; /* A copy of one tail, which may move while we write. */
 };
 
@@ -181,6 +183,7 @@ static rj_status commit_plan(struct plan *plan, rj_error *err)
             put_queue_row(&txn, &steps[i]);
     }
     put_journal(store, &txn, rj_buf_str(&plan->journal));
+    rj_pending_snapshot_put(&plan->pending, &txn);
     struct rj_checkpoint checkpoint = {plan->log_offset,
                                        RJ_MAX(plan->log_offset, store->checkpoint.durable)};
     int64_t journal_bytes = store->journal_bytes + (int64_t)plan->journal.size;
@@ -208,23 +211,31 @@ static void settle(rj_store *store, const struct step *steps, size_t count)
     rj_state_unlock(store);
 }
 
-rj_status rj_checkpoint_locked(rj_store *store, enum rj_filing filing, rj_error *err)
+static rj_status carry_out(struct plan *plan, enum rj_filing filing, rj_error *err)
 {
+    rj_store *store = plan->store;
+    RJ_TRY(rj_pending_snapshot_take(store, &plan->pending, err));
     RJ_TRY(rj_flush(store, err));
     int64_t synced = store->synced, confirmed = store->confirmed;
+    plan->log_offset = RJ_MIN(RJ_MIN(synced, confirmed), plan->pending.log_offset);
+    RJ_TRY(rj_keys_checkpoint(store, plan->log_offset, filing == RJ_FILE_ALL_TAILS, err));
+    RJ_TRY(write_files(plan, err));
+    if (plan->steps.size == 0 && plan->log_offset == store->checkpoint.applied)
+        return RJ_OK;
+    RJ_TRY(commit_plan(plan, err));
+    rj_pending_snapshot_saved(store, &plan->pending);
+    settle(store, RJ_BUF_ITEMS(&plan->steps, struct step), RJ_BUF_COUNT(&plan->steps, struct step));
+    return RJ_OK;
+}
+
+rj_status rj_checkpoint_locked(rj_store *store, enum rj_filing filing, rj_error *err)
+{
     struct plan plan = {
         .store = store,
-        .log_offset = RJ_MIN(synced, confirmed),
         .file_all = filing == RJ_FILE_ALL_TAILS || store->journal_bytes >= JOURNAL_MAX_BYTES,
     };
-    rj_status rc = rj_keys_checkpoint(store, plan.log_offset, filing == RJ_FILE_ALL_TAILS, err);
-    if (rc == RJ_OK)
-        rc = write_files(&plan, err);
-    if (rc == RJ_OK && (plan.steps.size > 0 || plan.log_offset != store->checkpoint.applied))
-        rc = commit_plan(&plan, err);
-    if (rc == RJ_OK)
-        settle(store, RJ_BUF_ITEMS(&plan.steps, struct step),
-               RJ_BUF_COUNT(&plan.steps, struct step));
+    rj_status rc = carry_out(&plan, filing, err);
+    rj_buf_free(&plan.pending.rows);
     rj_buf_free(&plan.steps);
     rj_buf_free(&plan.journal);
     rj_buf_free(&plan.entries);
@@ -283,6 +294,9 @@ rj_status rj_checkpoint_reset(rj_store *store, struct rj_checkpoint checkpoint, 
         }
     }
     rj_state_unlock(store);
+    /* The append lock keeps the set still. */
+    const struct rj_pending *pending = &store->pending;
+    rj_pending_put_all(&pending->set, pending->saved_log_offset, pending->bytes, &txn);
     return commit(store, &txn, checkpoint, 0, err);
 }
 

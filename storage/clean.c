@@ -3,6 +3,7 @@
 #include <time.h>
 
 #include "common/json.h"
+#include "storage/carry.h"
 #include "storage/checkpoint.h"
 #include "storage/floors.h"
 #include "storage/keys.h"
@@ -67,7 +68,7 @@ static rj_status note_own_retention(struct round *round, struct rj_topic *topic,
     struct own_retention own = {topic, rj_json_int(attributes, RJ_ATTRIBUTE_RETENTION, -1)};
     json_decref(attributes);
     own.hours = RJ_MIN(own.hours, INT32_MAX);
-    if (own.hours >= 0)
+    if (own.hours >= 0 && topic->first_line < 0)
         rj_buf_add(&round->retentions, &own, sizeof own);
     return rc == RJ_OK && round->retentions.failed ? rj_error_nomem(err) : rc;
 }
@@ -75,7 +76,7 @@ static rj_status note_own_retention(struct round *round, struct rj_topic *topic,
 static void report_unconsumed(rj_store *store, int64_t count, const struct rj_topic *topic,
                               const char *cause)
 {
-    if (count == 0)
+    if (count == 0 || topic->first_line >= 0 || rj_str_equal(topic->name, RJ_STR(RJ_TOPIC_SETTLED)))
         return;
     store->unconsumed_deleted_count += count;
     rj_log_limited(store->logger, &store->loss_reports, RJ_LOG_WARN,
@@ -195,6 +196,10 @@ static rj_status drop_segments(struct round *round, int64_t limit, rj_error *err
         if (dropped > 0 && !rj_worker_pause(&store->cleaner, store->conf->clean_pause_ms) &&
             !store->conf->no_threads)
             return RJ_OK;
+        bool is_clear;
+        RJ_TRY(rj_carry_past(store, end, &is_clear, err));
+        if (!is_clear)
+            return RJ_OK;
         RJ_TRY(drop_first_segment(round, expired ? "it has expired" : "the store needs room", err));
     }
 }
@@ -264,6 +269,8 @@ void rj_clean_step(void *context)
 
 rj_status rj_store_purge_topic(rj_store *store, const char *name, rj_error *err)
 {
+    if (rj_first_line_of(rj_str_of(name)) >= 0)
+        return rj_error_set(err, RJ_EINVAL, "topic %s is the broker's own", name);
     struct rj_topic *topic = rj_store_topic(store, rj_str_of(name));
     if (!topic)
         return rj_error_set(err, RJ_ENOTFOUND, "topic %s does not exist", name);

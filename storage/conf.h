@@ -56,6 +56,9 @@ enum rj_apache_release { RJ_APACHE_5, RJ_APACHE_4_9 };
     X(INT, max_bytes, "storeMaxBytes", "0", \
       "Delete the oldest segments to keep the store within this size; 0 for no cap", .min = 0, \
       .max = INT64_MAX) \
+    X(INT, pending_max_bytes, "pendingMaxBytes", "0", \
+      "The most that delayed, timed and half messages may take; 0 for a quarter of storeMaxBytes or else of the disk", \
+      .min = 0, .max = INT64_MAX, .live = true) \
     X(INT, cold_age_seconds, "coldSegmentAgeSeconds", "-1", \
       "Compress full segments of this age with LZ4; -1 for never", .min = -1, .max = INT32_MAX, \
       .live = true) \

@@ -3,6 +3,7 @@
  * Locks, in the order in which they are taken:
  *
  *   clean_lock       floors, and removing or compressing segments
+ *   move_lock        moving waiting records, and looking for one that may have moved
  *   checkpoint_lock  the queue files and the journal; no topic goes away while it is held
  *   catalog_lock     changes to topics, groups and saved offsets
  *   append_lock      the log's end; held across the write
@@ -18,6 +19,7 @@
 #include "common/record.h"
 #include "common/worker.h"
 #include "index/key_index.h"
+#include "index/pending_set.h"
 #include "index/queue_files.h"
 #include "storage/catalog.h"
 #include "storage/commitlog.h"
@@ -32,6 +34,7 @@ enum rj_table {
     RJ_TABLE_JOURNAL,
     RJ_TABLE_GROUPS,
     RJ_TABLE_OFFSETS,
+    RJ_TABLE_PENDING,
 };
 
 /* A group's place in one queue. */
@@ -63,6 +66,15 @@ struct rj_checkpoint {
     int64_t durable; /* The log below this was synced: a bad record there is damage. */
 };
 
+/* Under the state lock. */
+struct rj_pending {
+    struct rj_pending_set set;
+    _Atomic int64_t bytes;
+    int64_t saved_log_offset;
+    atomic_bool may_carry;
+};
+
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): fields follow their locks. */
 struct rj_store {
     const rj_store_conf *conf;
     rj_store_conf *own_conf; /* NULL if `conf` is borrowed. */
@@ -83,7 +95,10 @@ struct rj_store {
     uint32_t clean_hours;                     /* deleteWhen, a bit for each hour. */
     int64_t cold_log_offset;                  /* The segments below are cold. */
     _Atomic int64_t queue_bytes, index_bytes; /* On disk, as last counted. */
+    _Atomic int64_t disk_bytes;               /* The size of the log's file system. */
     _Atomic int64_t deleted_segment_count, unconsumed_deleted_count;
+
+    pthread_mutex_t move_lock;
 
     pthread_mutex_t checkpoint_lock;
     struct rj_checkpoint checkpoint;
@@ -107,6 +122,7 @@ struct rj_store {
 
     pthread_mutex_t state_lock;
     struct rj_topic *topics;
+    struct rj_pending pending;
     rj_list unfiled;            /* Queues that have a tail or a stale row. */
     _Atomic int64_t tail_count; /* Entries in all tails. */
     rj_buf new_keys;            /* Ascending rj_new_key, which the index's files lack. */

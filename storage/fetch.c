@@ -215,6 +215,13 @@ static rj_status no_such_message(const struct rj_fetch *fetch, rj_error *err)
                         fetch->queue_id, fetch->topic->name.data, fetch->queue_offset);
 }
 
+rj_status rj_store_entries(rj_store *store, struct rj_topic *topic, int32_t queue_id,
+                           int64_t queue_offset, char *out, size_t *count, rj_error *err)
+{
+    struct rj_fetch fetch = fetch_of_one(topic, queue_id, queue_offset);
+    return read_entries(store, &fetch, out, count, err);
+}
+
 rj_status rj_store_log_offset_at(rj_store *store, struct rj_topic *topic, int32_t queue_id,
                                  int64_t queue_offset, int64_t *log_offset, rj_error *err)
 {

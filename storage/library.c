@@ -7,6 +7,7 @@
 #include "storage/flush.h"
 #include "storage/keys.h"
 #include "storage/offsets.h"
+#include "storage/pending.h"
 #include "storage/space.h"
 
 enum { READ_STEP_COUNT = 256, READ_STEP_BYTES = 256 << 10 };
@@ -74,7 +75,7 @@ static rj_status encode_properties(const char *const *properties, rj_buf *out, r
             return rj_error_set(
                 err, RJ_EINVAL,
                 "property \"%s\": a name or value cannot be empty, or hold the bytes 1 or 2", name);
-        if (rj_str_equal(rj_str_of(name), RJ_PROPERTY_STAMP))
+        if (rj_property_is_the_engines(rj_str_of(name)))
             return rj_error_set(err, RJ_EINVAL, "property %s is the store's own", name);
         rj_properties_add(out, rj_str_of(name), rj_str_of(value));
     }
@@ -86,6 +87,8 @@ rj_status rj_batch_add(rj_batch *batch, const char *topic, int32_t queue_id, con
 {
     struct rj_topic *found;
     RJ_TRY(rj_batch_topic(batch, rj_str_of(topic), &found, err));
+    if (found->first_line >= 0)
+        return rj_error_set(err, RJ_EINVAL, "topic %s is the broker's own", topic);
     RJ_TRY(check_queue(found, queue_id, found->write_queue_count, err));
     RJ_TRY(encode_properties(properties, &batch->properties, err));
     struct rj_record record = {.queue_id = queue_id,
@@ -310,6 +313,7 @@ rj_status rj_store_stat(rj_store *store, const char *name, int64_t *value, rj_er
         {"cold_saved_bytes", store->log.saved_bytes},
         {"segments_deleted", store->deleted_segment_count},
         {"unconsumed_deleted", store->unconsumed_deleted_count},
+        {"pending_bytes", store->pending.bytes},
         {"topics", (int64_t)rj_store_topic_count(store)},
     };
     for (size_t i = 0; i < RJ_COUNT(figures); i++) {

@@ -11,6 +11,7 @@ enum { RJ_FORMAT_VERSION = 1 };
 #define RJ_META_CHECKPOINT "checkpoint"
 #define RJ_META_STAMPED "stamped"
 #define RJ_META_INDEX "index"
+#define RJ_META_PENDING "pending"
 #define RJ_META_NEXT_TOPIC_ID "next_topic_id"
 
 void rj_meta_put(rj_txn *txn, const char *key, const int64_t *values, size_t count);

@@ -8,6 +8,7 @@
 #include "storage/keys.h"
 #include "storage/meta.h"
 #include "storage/offsets.h"
+#include "storage/pending_state.h"
 #include "storage/scan.h"
 #include "storage/segments.h"
 
@@ -171,8 +172,10 @@ static rj_status rewind_queues(struct recovery *recovery, rj_error *err)
 {
     rj_store *store = recovery->store;
     struct rj_queue *queue;
-    if (recovery->limit != NO_LIMIT)
+    if (recovery->limit != NO_LIMIT) {
+        RJ_TRY(rj_pending_undo(store, recovery->limit, err));
         RJ_TRY(lower_floors(recovery, err));
+    }
     RJ_HASH_EACH (struct rj_topic, topic, store->topics) {
         for (int32_t id = 0; (queue = queue_from(store, topic, id)); id = queue->id + 1)
             RJ_TRY(rewind_if_needed(recovery, queue, err));
@@ -363,7 +366,9 @@ rj_status rj_recover(rj_store *store, rj_error *err)
             "%s is missing, though the log had reached %" PRId64 "; is storePathCommitLog right?",
             rj_segment_path(&store->log, store->log.allocated, &path), store->checkpoint.durable);
     RJ_TRY(recover_to(store, NO_LIMIT, err));
-    return store->log.start > 0 ? raise_floors(store, err) : RJ_OK;
+    if (store->log.start > 0)
+        RJ_TRY(raise_floors(store, err));
+    return rj_pending_clamp(store, err);
 }
 
 static rj_status check_cut(rj_store *store, int64_t log_offset, rj_error *err)
@@ -394,6 +399,8 @@ rj_status rj_store_truncate(rj_store *store, int64_t log_offset, rj_error *err)
         rc = rj_checkpoint_locked(store, RJ_FILE_ALL_TAILS, &why);
         if (rc == RJ_OK)
             rc = recover_to(store, log_offset, &why);
+        if (rc == RJ_OK)
+            rc = rj_pending_clamp(store, &why);
         if (rc != RJ_OK) {
             rj_store_fail(store, &why);
             rj_error_format(err, "truncate the log: %s", why.text);

@@ -17,7 +17,7 @@ static bool above(int64_t percent, int64_t setting, int64_t least)
 }
 
 /* Adds one disk's pressure, and tells whether it is full. */
-static bool judge_disk(const rj_store *store, const char *path, struct rj_pressure *pressure,
+static bool judge_disk(rj_store *store, const char *path, struct rj_pressure *pressure,
                        rj_error *why)
 {
     const rj_store_conf *conf = store->conf;
@@ -26,6 +26,8 @@ static bool judge_disk(const rj_store *store, const char *path, struct rj_pressu
         pressure->crowded = true;
         return false;
     }
+    if (path == store->log_directory)
+        store->disk_bytes = space.used_bytes + space.available_bytes;
     int64_t floor_bytes = conf->min_free_bytes;
     if (floor_bytes > 0) {
         pressure->crowded |= space.available_bytes / 3 < floor_bytes;

@@ -12,6 +12,7 @@
 #include "storage/keys.h"
 #include "storage/meta.h"
 #include "storage/offsets.h"
+#include "storage/pending_state.h"
 #include "storage/recovery.h"
 #include "storage/segments.h"
 
@@ -24,7 +25,7 @@ enum {
 static const char *const table_names[] = {
     [RJ_TABLE_META] = "meta",       [RJ_TABLE_TOPICS] = "topics",   [RJ_TABLE_DOOMED] = "doomed",
     [RJ_TABLE_QUEUES] = "queues",   [RJ_TABLE_JOURNAL] = "journal", [RJ_TABLE_GROUPS] = "groups",
-    [RJ_TABLE_OFFSETS] = "offsets",
+    [RJ_TABLE_OFFSETS] = "offsets", [RJ_TABLE_PENDING] = "pending",
 };
 
 static char *copy_directory(const char *path)
@@ -56,6 +57,7 @@ static rj_store *store_new(const char *directory, const rj_store_conf *conf)
     rj_commitlog_init(&store->log, store->fs, store->log_directory);
     rj_queue_files_init(&store->queue_files, store->fs, store->queue_directory);
     pthread_mutex_init(&store->clean_lock, NULL);
+    pthread_mutex_init(&store->move_lock, NULL);
     pthread_mutex_init(&store->index_lock, NULL);
     pthread_mutex_init(&store->checkpoint_lock, NULL);
     pthread_mutex_init(&store->catalog_lock, NULL);
@@ -66,7 +68,7 @@ static rj_store *store_new(const char *directory, const rj_store_conf *conf)
     rj_list_init(&store->unfiled);
     rj_list_init(&store->unsaved);
     rj_list_init(&store->ripening);
-    store->stamped_from = INT64_MAX;
+    store->stamped_from = store->disk_bytes = INT64_MAX;
     if (store->log_directory && store->queue_directory && store->index_directory)
         return store;
     rj_store_abandon(store);
@@ -88,11 +90,13 @@ void rj_store_abandon(rj_store *store)
     rj_catalog_free(store);
     rj_key_index_free(&store->key_index);
     rj_buf_free(&store->new_keys);
+    rj_pending_set_free(&store->pending.set);
     rj_queue_files_destroy(&store->queue_files);
     rj_commitlog_destroy(&store->log);
     rj_kv_close(store->kv);
     rj_file_close(store->lock_file);
     pthread_mutex_destroy(&store->clean_lock);
+    pthread_mutex_destroy(&store->move_lock);
     pthread_mutex_destroy(&store->index_lock);
     pthread_mutex_destroy(&store->checkpoint_lock);
     pthread_mutex_destroy(&store->catalog_lock);
@@ -194,6 +198,8 @@ static rj_status load_tables(rj_store *store, rj_error *err)
         rc = rj_offsets_load(&txn, &topics, err);
     if (rc == RJ_OK)
         rc = rj_stamps_load(store, &txn, err);
+    if (rc == RJ_OK)
+        rc = rj_pending_load(store, &txn, err);
     rj_txn_abort(&txn);
     rj_buf_free(&topics);
     return rc;
@@ -332,6 +338,11 @@ rj_status rj_store_inspect(const char *directory, const rj_store_conf *conf, rj_
                            rj_error *err)
 {
     return open_copying(directory, conf, open_for_looking, out, err);
+}
+
+int64_t rj_store_now_ms(const rj_store *store)
+{
+    return rj_fs_now_ms(store->fs);
 }
 
 static rj_status finish(rj_store *store, rj_error *err)

@@ -23,6 +23,9 @@ rj_status rj_store_inspect(const char *directory, const rj_store_conf *conf, rj_
 rj_status rj_store_open_twin(rj_store *store, rj_store **out, rj_error *err);
 void rj_store_close_twin(rj_store *twin);
 
+/* The clock that store times are taken from. */
+int64_t rj_store_now_ms(const rj_store *store);
+
 /* Frees the store and writes nothing more, as if the process had died. */
 void rj_store_abandon(rj_store *store);
 
