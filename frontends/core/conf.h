@@ -17,6 +17,11 @@
       "The most queues that an automatically created topic gets", .min = 1, .max = 65536) \
     X(BOOL, auto_create_groups, "autoCreateSubscriptionGroup", "true", \
       "Create a consumer group when it is first used", .live = true) \
+    X(BOOL, has_trace_topic, "traceTopicEnable", "false", \
+      "Make the topic to which clients send their message traces") \
+    X(TEXT, trace_topic, "msgTraceTopicName", "RMQ_SYS_TRACE_TOPIC", "The name of that topic") \
+    X(BOOL, stores_replies, "storeReplyMessageEnable", "true", \
+      "Store each reply to a request, besides passing it on", .live = true) \
     X(INT, sync_timeout_ms, "syncFlushTimeout", "5000", \
       "Milliseconds that a send waits for the disk before it gets FLUSH_DISK_TIMEOUT", .min = 1, \
       .max = 3600000, .live = true) \

@@ -38,7 +38,7 @@ typedef struct rj_core {
     struct rj_group *groups;
     struct rj_roster *producer_groups, *producer_ids;
     size_t producer_count;
-    size_t letter_bytes;
+    size_t letter_bytes, relay_bytes;
     struct rj_queue_lock *queue_locks;
     size_t queue_lock_bytes;
     int64_t queue_locks_swept_ms;

@@ -6,6 +6,7 @@
 #include "frontends/core/members.h"
 #include "frontends/core/producers.h"
 #include "frontends/core/pull.h"
+#include "frontends/core/relay.h"
 
 enum { UPKEEP_INTERVAL_MS = 5000 };
 
@@ -16,6 +17,7 @@ void rj_lane_init(rj_lane *lane, rj_core *core, rj_mailbox *mailbox,
         .core = core, .mailbox = mailbox, .handler = handler, .first_deadline_ms = INT64_MAX};
     rj_list_init(&lane->clients);
     rj_list_init(&lane->parked);
+    rj_list_init(&lane->relays);
     rj_intake_init(lane);
 }
 
@@ -31,6 +33,7 @@ void rj_lane_tick(rj_lane *lane)
     int64_t now_ms = rj_monotonic_ms();
     rj_intake_expire(lane, now_ms);
     rj_pulls_expire(lane, now_ms);
+    rj_relays_expire(lane, now_ms);
     if (now_ms < lane->next_upkeep_ms)
         return;
     lane->next_upkeep_ms = now_ms + UPKEEP_INTERVAL_MS;
@@ -58,6 +61,8 @@ void rj_client_init(rj_client *client, rj_lane *lane, struct rj_host host)
     *client = (rj_client){.lane = lane, .host = host, .references = 1};
     rj_list_init(&client->pulls);
     rj_list_init(&client->stalled_pulls);
+    rj_list_init(&client->stalled_relays);
+    rj_list_init(&client->pushed_relays);
     rj_list_init(&client->memberships);
     rj_list_init(&client->producers);
     rj_list_append(&lane->clients, &client->link);
@@ -65,6 +70,7 @@ void rj_client_init(rj_client *client, rj_lane *lane, struct rj_host host)
 
 void rj_client_resume(rj_client *client)
 {
+    rj_relays_resume(client);
     rj_pulls_resume(client);
     rj_letters_note_congestion(client);
 }
@@ -74,6 +80,7 @@ void rj_client_close(rj_client *client)
     rj_members_close(client);
     rj_producers_expire(client, INT64_MAX);
     rj_letters_close(client);
+    rj_relays_cancel(client);
     rj_pulls_cancel(client);
     rj_client_release(client);
 }

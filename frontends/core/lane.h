@@ -22,6 +22,10 @@ struct rj_lane_handler {
     void (*on_rebalance)(rj_client *client, rj_str group);
     /* Asks a producer what became of the transaction of this encoded record. */
     void (*on_check)(rj_client *client, rj_str record);
+    /* Passes on a reply, and returns the number by which the client will acknowledge it. */
+    int32_t (*on_reply)(rj_client *client, rj_str producer_group, const struct rj_record *message);
+    /* `failure` is NULL if the requester has taken the reply. */
+    void (*on_relayed)(rj_client *client, rj_ticket ticket, int32_t queue_id, const char *failure);
     /* While this holds, the client is sent little; rj_client_resume ends that. */
     bool (*is_congested)(const rj_client *client);
     void (*free_client)(rj_client *client);
@@ -52,6 +56,10 @@ typedef struct rj_lane {
     size_t pull_count; /* The sum of its clients'. */
     int64_t first_deadline_ms;
     rj_buf records;
+
+    /* Replies that wait for its clients, oldest first. */
+    rj_list relays;
+    bool relays_ended;
 } rj_lane;
 
 /* A frontend embeds this in its connection. */
@@ -66,6 +74,7 @@ struct rj_client {
     size_t pull_count;
     rj_list stalled_pulls; /* Those that wait for room in the output, or for a reader. */
     int reads_in_flight;
+    rj_list stalled_relays, pushed_relays; /* Replies to it, before and after they are sent. */
 
     /* Under the groups lock. */
     rj_list memberships;
@@ -75,7 +84,8 @@ struct rj_client {
     rj_list producers;
     size_t producer_count;
     size_t letter_bytes; /* On their way to it. */
-    bool was_congested;  /* After the last letter, and still. */
+    size_t relay_bytes;
+    bool was_congested; /* After the last letter, and still. */
 };
 
 void rj_lane_init(rj_lane *lane, rj_core *core, rj_mailbox *mailbox,

@@ -1,5 +1,7 @@
 #include "frontends/core/topics.h"
 
+#include <stdio.h>
+
 #include "frontends/core/attributes.h"
 #include "frontends/core/groups.h"
 
@@ -134,6 +136,11 @@ static struct rj_topic_conf plain_topic(rj_str name, int64_t queue_count, int32_
 rj_status rj_topics_make_built_in(rj_core *core, rj_error *err)
 {
     const struct rj_core_conf *conf = core->conf;
+    char reply_topic[RJ_TOPIC_MAX_BYTES + 2]; /* A name that is cut short is too long as well. */
+    snprintf(reply_topic, sizeof reply_topic, "%s_REPLY_TOPIC", conf->cluster_name);
+    rj_str trace_topic = conf->has_trace_topic ? rj_str_of(conf->trace_topic) : RJ_STR("");
+    if (conf->has_trace_topic)
+        RJ_TRY(rj_name_check("msgTraceTopicName", trace_topic, RJ_TOPIC_MAX_BYTES, err));
     const struct rj_topic_conf wanted[] = {
         plain_topic(RJ_STR(TEMPLATE_TOPIC), conf->default_queue_count, ALL_PERMISSIONS),
         plain_topic(RJ_STR("BenchmarkTest"), 1024, READ_WRITE),
@@ -141,6 +148,8 @@ rj_status rj_topics_make_built_in(rj_core *core, rj_error *err)
         plain_topic(RJ_STR("OFFSET_MOVED_EVENT"), 1, READ_WRITE),
         plain_topic(rj_str_of(conf->cluster_name), 16, ALL_PERMISSIONS),
         plain_topic(rj_str_of(conf->broker_name), 1, ALL_PERMISSIONS),
+        plain_topic(rj_str_of(reply_topic), 1, READ_WRITE),
+        plain_topic(trace_topic, 1, READ_WRITE),
     };
     struct rj_topic_conf missing[RJ_COUNT(wanted)];
     size_t count = 0;

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "frontends/core/relay.h"
 #include "frontends/native/handlers.h"
 
 enum { JOBS_PER_SESSION_MAX = 4 };
@@ -30,6 +31,8 @@ static const struct request {
     MENDED(SEND_BATCH_MESSAGE, rj_handle_send, RJ_REFUSED_NO_TOPIC, rj_provide_topic),
     MENDED(LITE_PULL_MESSAGE, rj_handle_pull, RJ_REFUSED_NO_GROUP, rj_provide_group),
     MENDED(UPDATE_CONSUMER_OFFSET, rj_handle_commit_offset, RJ_REFUSED_NO_GROUP, rj_provide_group),
+    MENDED(SEND_REPLY_MESSAGE_V2, rj_handle_reply, RJ_REFUSED_NO_TOPIC, rj_provide_reply_topic),
+    MENDED(SEND_REPLY_MESSAGE, rj_handle_reply, RJ_REFUSED_NO_TOPIC, rj_provide_reply_topic),
     ROW(QUERY_CONSUMER_OFFSET, ON_WORKER, rj_handle_query_offset),
     ROW(GET_MAX_OFFSET, ON_LOOP, rj_handle_max_offset),
     ROW(GET_MIN_OFFSET, ON_LOOP, rj_handle_min_offset),
@@ -154,8 +157,11 @@ static void refuse_unknown(struct rj_session *session, const struct rj_command *
 
 void rj_dispatch(struct rj_session *session, const struct rj_command *command)
 {
-    if (command->head.flag & RJ_FLAG_REPLY) /* Some clients answer even oneway requests. */
+    if (command->head.flag & RJ_FLAG_REPLY) { /* Some clients answer even oneway requests. */
+        rj_relay_acknowledge(&session->client, command->head.opaque,
+                             command->head.code == RJ_REPLY_SUCCESS);
         return;
+    }
     const struct request *request = requests;
     while (request < requests + RJ_COUNT(requests) && request->code != command->head.code)
         request++;

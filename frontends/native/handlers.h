@@ -25,6 +25,11 @@ void rj_on_rebalance(rj_client *client, rj_str group);
 rj_handler rj_handle_producer_connections, rj_handle_all_producers;
 void rj_on_check(rj_client *client, rj_str bytes);
 
+/* relay.c */
+rj_handler rj_handle_reply, rj_provide_reply_topic;
+int32_t rj_on_reply(rj_client *client, rj_str producer_group, const struct rj_record *message);
+void rj_on_relayed(rj_client *client, rj_ticket ticket, int32_t queue_id, const char *failure);
+
 /* admin.c */
 rj_handler rj_handle_put_topic, rj_handle_delete_topic, rj_handle_topic, rj_handle_all_topics,
     rj_handle_put_group, rj_handle_delete_group, rj_handle_group, rj_handle_all_groups,

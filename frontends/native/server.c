@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "frontends/core/intake.h"
+#include "frontends/core/relay.h"
 #include "frontends/native/dispatch.h"
 #include "frontends/native/handlers.h"
 #include "storage/flush.h"
@@ -64,6 +65,8 @@ static const struct rj_lane_handler lane_handler = {.on_stored = rj_on_stored,
                                                     .on_pulled = rj_on_pulled,
                                                     .on_rebalance = rj_on_rebalance,
                                                     .on_check = rj_on_check,
+                                                    .on_reply = rj_on_reply,
+                                                    .on_relayed = rj_on_relayed,
                                                     .is_congested = is_congested,
                                                     .free_client = free_client};
 
@@ -174,6 +177,7 @@ static void stop_taking_requests(void *context)
 {
     struct rj_worker_loop *home = context;
     home->stopping = true;
+    rj_relays_end(&home->lane);
     rj_intake_commit(&home->lane);
 }
 

@@ -42,11 +42,16 @@ static inline struct rj_session *rj_session_of(const rj_client *client)
     return RJ_CONTAINER(client, struct rj_session, client);
 }
 
+static inline int32_t rj_session_next_opaque(struct rj_session *session)
+{
+    return session->next_opaque = session->next_opaque % INT32_MAX + 1;
+}
+
 /* Begins a oneway request to the client. */
 static inline struct rj_frame rj_session_notify(struct rj_session *session, int code)
 {
-    session->next_opaque = session->next_opaque % INT32_MAX + 1;
-    return rj_frame_request(rj_conn_output(session->conn), code, session->next_opaque, true);
+    return rj_frame_request(rj_conn_output(session->conn), code, rj_session_next_opaque(session),
+                            true);
 }
 
 /* One request, as its handler sees it. On a worker thread, of the session only the client may be
