@@ -35,7 +35,8 @@ static rj_status add_file(struct walk *walk, const char *path, int64_t position,
         walk->survey->entries_per_file = info.size_bytes / RJ_ENTRY_BYTES;
     int64_t per_file = walk->files->entries_per_file = walk->survey->entries_per_file;
     if (per_file <= 0 || info.size_bytes != per_file * RJ_ENTRY_BYTES ||
-        position % (per_file * RJ_ENTRY_BYTES) != 0 || position > INT64_MAX / 2)
+        position % RJ_ENTRY_BYTES != 0 || position / RJ_ENTRY_BYTES % per_file != 0 ||
+        position > INT64_MAX / 2)
         return rj_error_set(err, RJ_ECORRUPT,
                             "%s has %" PRId64 " bytes, which does not fit its name or the other "
                             "queue files" REBUILD,

@@ -99,7 +99,7 @@ def make_a_topic_anew(connection):
         connection.create_topic("anew")
         for body in bodies:
             connection.send("anew", body)
-        wait_until("dispatch", lambda end=len(bodies): connection.max_offset("anew") == end)
+        wait_until("dispatch", lambda sent=bodies: connection.max_offset("anew") == len(sent))
 
 
 @each_apache
@@ -107,6 +107,7 @@ def test_a_store_goes_back_and_forth_after_stops_and_kills(ramjet, apache, tmp_p
     store = tmp_path / "store"
     theirs = ramjet.broker(kind=apache, start=False, storePathRootDir=store, **FILES, **INDEX)
     theirs.settings |= {"messageDelayLevel": "1h", "transactionTimeOut": 3_600_000}
+    theirs.settings["enableConsumeQueueExt"] = apache == "apache4"  # Its entries lack tag codes.
     # Ramjet is not told the sizes of the log's and the queues' files.
     ours = ramjet.broker(start=False, storePathRootDir=store, **INDEX)
     ours.settings["apacheCompatibility"] = "4.9" if apache == "apache4" else "5"

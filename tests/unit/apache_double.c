@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#include "storage/offsets.h"
+
 struct apache_double apache;
 
 static void make_file(const char *name, int64_t size_bytes)
@@ -137,4 +139,47 @@ void apache_save_topics(const char *letters)
     rj_buf_add(&json, "}\n}", sizeof "}\n}");
     apache_save("topics.json", json.data);
     rj_buf_free(&json);
+}
+
+int64_t group_offset(const char *topic, int32_t queue_id)
+{
+    struct rj_topic *found = rj_store_topic(store, rj_str_of(topic));
+    ck_assert(found);
+    int64_t offset = rj_store_committed_offset(store, RJ_STR("G"), found, queue_id);
+    rj_topic_release(found);
+    return offset;
+}
+
+struct rj_entry filed_entry(const char *topic, int32_t queue_id, int64_t queue_offset)
+{
+    char bytes[RJ_ENTRY_BYTES] = {0};
+    const char *name = queue_file_name(topic, queue_id, queue_offset);
+    if (file_exists(name))
+        read_file(name, queue_offset % ENTRIES_PER_FILE * RJ_ENTRY_BYTES, bytes, sizeof bytes);
+    return rj_entry_get(bytes);
+}
+
+void zero_entries(const char *topic, int32_t queue_id, int64_t first, int64_t end)
+{
+    for (; first < end; first++)
+        zero_file(queue_file_name(topic, queue_id, first),
+                  first % ENTRIES_PER_FILE * RJ_ENTRY_BYTES, RJ_ENTRY_BYTES);
+}
+
+void zero_log(int64_t log_offset, size_t size)
+{
+    zero_file(segment_name(log_offset), log_offset % SEGMENT_BYTES, size);
+}
+
+void begin_apache(const char *topics)
+{
+    apache_start(0);
+    apache_save_topics(topics);
+}
+
+void hand_over(void (*end)(void))
+{
+    int64_t log_end = store->written;
+    end();
+    apache_start(log_end);
 }

@@ -29,4 +29,12 @@ void apache_save_topics(const char *letters);
 const char *segment_name(int64_t log_offset);
 const char *queue_file_name(const char *topic, int32_t queue_id, int64_t queue_offset);
 
+int64_t group_offset(const char *topic, int32_t queue_id); /* Of group G, or -1. */
+struct rj_entry filed_entry(const char *topic, int32_t queue_id, int64_t queue_offset);
+void zero_entries(const char *topic, int32_t queue_id, int64_t first, int64_t end);
+void zero_log(int64_t log_offset, size_t size);
+void begin_apache(const char *topics);
+/* Ends Ramjet's turn and begins Apache's. */
+void hand_over(void (*end)(void));
+
 #endif
