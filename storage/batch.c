@@ -123,6 +123,19 @@ rj_status rj_batch_add_record(rj_batch *batch, struct rj_topic *topic,
     return RJ_OK;
 }
 
+rj_status rj_batch_add_addressed(rj_batch *batch, struct rj_record record, const rj_buf *properties,
+                                 rj_error *err)
+{
+    struct rj_topic *topic;
+    if (properties->failed)
+        return rj_error_nomem(err);
+    rj_status rc = rj_batch_topic(batch, record.topic, &topic, err);
+    if (rc != RJ_OK) /* That must not pass for a waiter that has been settled. */
+        return rc == RJ_ENOTFOUND ? RJ_EINVAL : rc;
+    record.properties = rj_buf_str(properties);
+    return rj_batch_add_record(batch, topic, &record, false, err);
+}
+
 void rj_batch_keep(rj_batch *batch, size_t count)
 {
     if (count < rj_batch_count(batch))

@@ -44,6 +44,10 @@ rj_status rj_batch_topic(rj_batch *batch, rj_str name, struct rj_topic **out, rj
 rj_status rj_batch_add_record(rj_batch *batch, struct rj_topic *topic,
                               const struct rj_record *record, bool joined, rj_error *err);
 
+/* Adds a record with these properties to the topic that it names; RJ_EINVAL if there is none. */
+rj_status rj_batch_add_addressed(rj_batch *batch, struct rj_record record, const rj_buf *properties,
+                                 rj_error *err);
+
 /* Takes back all but the first `count` items. */
 void rj_batch_keep(rj_batch *batch, size_t count);
 

@@ -3,6 +3,7 @@
 #include <time.h>
 
 #include "common/json.h"
+#include "common/time_lists.h"
 #include "storage/carry.h"
 #include "storage/checkpoint.h"
 #include "storage/floors.h"
@@ -28,19 +29,7 @@ struct round {
 rj_status rj_clean_configure(rj_store *store, rj_error *err)
 {
     const rj_store_conf *conf = store->conf;
-    for (rj_str rest = rj_str_of(conf->clean_hours), text;
-         rj_str_split(&rest, RJ_STR(";"), &text);) {
-        int64_t hour;
-        text = rj_str_trim(text);
-        if (text.size == 0)
-            continue;
-        if (!rj_str_to_int(text, &hour) || hour < 0 || hour > 23)
-            return rj_error_set(
-                err, RJ_EINVAL,
-                "deleteWhen has \"%.*s\"; it takes hours from 00 to 23, joined by ';'",
-                RJ_SHOW(text));
-        store->clean_hours |= 1U << hour;
-    }
+    RJ_TRY(rj_hours_parse("deleteWhen", conf->clean_hours, &store->clean_hours, err));
     if (conf->max_bytes > 0 && conf->max_bytes < CAP_MIN_SEGMENTS * store->log.segment_bytes)
         return rj_error_set(err, RJ_EINVAL,
                             "storeMaxBytes must hold %d segments, which is %" PRId64 " bytes",

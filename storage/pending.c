@@ -140,26 +140,13 @@ void rj_pending_inherit(rj_buf *properties, const struct rj_record *record,
     }
 }
 
-/* Takes the properties from the batch's scratch buffer. */
-static rj_status add_to(rj_batch *batch, rj_str topic_name, struct rj_record record, rj_error *err)
-{
-    struct rj_topic *topic;
-    if (batch->properties.failed)
-        return rj_error_nomem(err);
-    rj_status rc = rj_batch_topic(batch, topic_name, &topic, err);
-    if (rc != RJ_OK) /* That must not pass for a waiter that has been settled. */
-        return rc == RJ_ENOTFOUND ? RJ_EINVAL : rc;
-    record.topic = topic_name;
-    record.properties = rj_buf_str(&batch->properties);
-    return rj_batch_add_record(batch, topic, &record, false, err);
-}
-
 rj_status rj_pending_drop(rj_batch *batch, rj_pending_id id, uint32_t size_bytes, rj_error *err)
 {
     const rj_str nowhere = RJ_STR("\0\0\0\0\0\0\0\0");
     rj_pending_name(&batch->properties, id, size_bytes);
-    return add_to(batch, RJ_STR(RJ_TOPIC_SETTLED),
-                  (struct rj_record){.born_host = nowhere, .store_host = nowhere}, err);
+    struct rj_record record = {
+        .born_host = nowhere, .store_host = nowhere, .topic = RJ_STR(RJ_TOPIC_SETTLED)};
+    return rj_batch_add_addressed(batch, record, &batch->properties, err);
 }
 
 rj_status rj_pending_move(rj_batch *batch, rj_pending_id id, const struct rj_record *record,
@@ -174,7 +161,7 @@ rj_status rj_pending_move(rj_batch *batch, rj_pending_id id, const struct rj_rec
             !rj_properties_find(changes, name).data)
             rj_properties_add(properties, name, value);
     }
-    return add_to(batch, rj_topic_of_line(rj_line_of(id)), *record, err);
+    return rj_batch_add_addressed(batch, *record, properties, err);
 }
 
 void rj_pending_lock_moves(rj_store *store)

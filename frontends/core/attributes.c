@@ -74,3 +74,35 @@ rj_refusal rj_attributes_change(rj_str current, rj_str changes, rj_buf *out, rj_
     json_decref(object);
     return refusal || !out->failed ? refusal : rj_refuse_nomem(err);
 }
+
+const char *rj_message_type_name(enum rj_message_type type)
+{
+    static const char *const names[] = {"UNSPECIFIED", "NORMAL", "FIFO", "DELAY", "TRANSACTION"};
+    return names[type];
+}
+
+/* How the rules are packed into a topic. */
+enum { RULES_KNOWN = 1, TYPE_SHIFT = 1, TYPE_MASK = 7 };
+
+/* Under the store's lock, so that no change comes between reading and caching. */
+static void cache_rules(void *context, const struct rj_topic_conf *conf)
+{
+    struct rj_topic *topic = context;
+    json_t *object = NULL;
+    if (conf->attributes.size > 0 && rj_json_parse(conf->attributes, &object, NULL) == RJ_ENOMEM)
+        return;
+    uint32_t type = RJ_TYPE_TRANSACTION;
+    while (type != RJ_TYPE_ANY && !rj_str_equal(rj_json_str(object, "message.type"),
+                                                rj_str_of(rj_message_type_name(type))))
+        type--;
+    topic->rules = RULES_KNOWN | type << TYPE_SHIFT;
+    json_decref(object);
+}
+
+struct rj_topic_rules rj_attributes_of(rj_store *store, struct rj_topic *topic)
+{
+    uint32_t rules = topic->rules;
+    for (int tries = 0; rules == 0 && tries < 3; tries++, rules = topic->rules)
+        rj_store_each_topic(store, topic->name, cache_rules, topic);
+    return (struct rj_topic_rules){rules >> TYPE_SHIFT & TYPE_MASK};
+}

@@ -22,6 +22,14 @@
     X(TEXT, trace_topic, "msgTraceTopicName", "RMQ_SYS_TRACE_TOPIC", "The name of that topic") \
     X(BOOL, stores_replies, "storeReplyMessageEnable", "true", \
       "Store each reply to a request, besides passing it on", .live = true) \
+    X(BOOL, filters_by_sql, "enablePropertyFilter", "true", "Serve subscriptions by SQL92", \
+      .live = true) \
+    X(BOOL, refuses_conflicts, "refuseConflictingConsumers", "false", \
+      "Give no queues to a consumer that subscribes unlike its group, or has another's client id", \
+      .live = true) \
+    X(INT, conflict_grace_ms, "consumerConflictGraceMs", "120000", \
+      "How long such a conflict may last, as in a rolling change, before it is logged", .min = 0, \
+      .max = 86400000, .live = true) \
     X(INT, sync_timeout_ms, "syncFlushTimeout", "5000", \
       "Milliseconds that a send waits for the disk before it gets FLUSH_DISK_TIMEOUT", .min = 1, \
       .max = 3600000, .live = true) \
@@ -29,6 +37,21 @@
       "The most messages in one pull", .min = 1, .max = 1024, .live = true) \
     X(INT, pull_max_bytes, "maxTransferBytesOnMessageInMemory", "262144", \
       "The most bytes in one pull; the first message always fits", .min = 1, .max = 15 << 20, \
+      .live = true) \
+    X(TEXT, delay_levels, "messageDelayLevel", "1s 5s 10s 30s 1m 2m 3m 4m 5m 6m 7m 8m 9m 10m 20m 30m 1h 2h", \
+      "The delays of levels 1, 2 and so on; retries use them from the third on") \
+    X(INT, timer_max_seconds, "timerMaxDelaySec", "3456000", \
+      "How far ahead a message may be timed, in seconds", .min = 0, .max = 366 * 86400, .live = true) \
+    X(BOOL, allows_recall, "recallMessageEnable", "true", "Let producers recall timed messages", \
+      .live = true) \
+    X(BOOL, rejects_transactions, "rejectTransactionMessage", "false", "Refuse half messages", \
+      .live = true) \
+    X(INT, check_after_ms, "transactionTimeOut", "6000", \
+      "Milliseconds before a half message's first check", .min = 0, .max = INT32_MAX, .live = true) \
+    X(INT, check_interval_ms, "transactionCheckInterval", "30000", \
+      "Milliseconds between a half message's checks", .min = 1, .max = INT32_MAX, .live = true) \
+    X(INT, check_max, "transactionCheckMax", "15", \
+      "Checks without a verdict after which a half message is parked", .min = 0, .max = INT32_MAX, \
       .live = true) \
     X(INT, young_memory_percent, "accessMessageInMemoryMaxRatio", "40", \
       "A new group reads a queue from its start if that lies within this percentage of RAM from the log's end", \

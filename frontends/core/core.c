@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "frontends/core/courier.h"
 #include "frontends/core/groups.h"
 #include "frontends/core/properties.h"
 #include "frontends/core/queue_locks.h"
@@ -15,9 +16,12 @@ static rj_status start(rj_core *core, rj_error *err)
     rj_properties_of_broker(core->conf, &core->added_properties);
     if (core->added_properties.failed)
         return rj_error_nomem(err);
+    RJ_TRY(rj_durations_parse("messageDelayLevel", core->conf->delay_levels, &core->delay_levels,
+                              err));
     RJ_TRY(rj_groups_load(core, err));
     RJ_TRY(rj_topics_make_built_in(core, err));
-    return rj_pool_start("rj-read", READER_THREADS, &core->readers, err);
+    RJ_TRY(rj_pool_start("rj-read", READER_THREADS, &core->readers, err));
+    return rj_couriers_start(core, err);
 }
 
 rj_status rj_core_open(const struct rj_core_setup *setup, rj_core **out, rj_error *err)
@@ -44,6 +48,7 @@ void rj_core_close(rj_core *core)
 {
     if (!core)
         return;
+    rj_couriers_stop(core);
     rj_pool_stop(core->readers);
     rj_groups_free(core);
     rj_queue_locks_free(core);

@@ -7,6 +7,7 @@
 
 #include "common/record.h"
 #include "common/task.h"
+#include "common/time_lists.h"
 #include "frontends/core/conf.h"
 #include "frontends/core/refusal.h"
 #include "storage/store.h"
@@ -30,6 +31,8 @@ typedef struct rj_core {
     rj_buf added_properties; /* What every message gains. */
     int64_t memory_bytes;
     rj_pool *readers; /* For reads that need the disk. */
+    struct rj_durations delay_levels;
+    struct rj_courier *couriers[2];
     rj_log_limit complaints;
 
     pthread_mutex_t change_lock; /* One change to a topic or group at a time; held across I/O. */

@@ -10,8 +10,7 @@ static const char default_json[] =
     "\"consumeFromMinEnable\":true,\"notifyConsumerIdsChangedEnable\":true,\"retryMaxTimes\":16,"
     "\"retryQueueNums\":1,\"whichBrokerWhenConsumeSlowly\":1}";
 
-/* Apache's tools consume as these, so they come into being even when other groups may not. */
-static bool is_built_in(rj_str name)
+bool rj_groups_is_built_in(rj_str name)
 {
     return rj_str_equal(name, RJ_STR("TOOLS_CONSUMER")) ||
            rj_str_equal(name, RJ_STR("SELF_TEST_C_GROUP")) ||
@@ -54,11 +53,13 @@ rj_refusal rj_groups_find(rj_core *core, rj_str name, struct rj_group_conf *conf
 static struct rj_group_conf conf_of(const json_t *json)
 {
     int64_t retry_queue_count = rj_json_int(json, "retryQueueNums", 1);
+    int64_t retry_max = rj_json_int(json, "retryMaxTimes", RJ_RETRY_MAX_DEFAULT);
     return (struct rj_group_conf){
         .may_consume = rj_json_bool(json, "consumeEnable", true),
         .may_broadcast = rj_json_bool(json, "consumeBroadcastEnable", true),
         .notifies = rj_json_bool(json, "notifyConsumerIdsChangedEnable", true),
         .retry_queue_count = (int32_t)RJ_MAX(0, RJ_MIN(retry_queue_count, RJ_QUEUES_MAX)),
+        .retry_max = (int32_t)RJ_MAX(0, RJ_MIN(retry_max, INT32_MAX)),
     };
 }
 
@@ -69,6 +70,7 @@ static rj_status show_group(rj_core *core, rj_str name, const json_t *json, rj_e
     if (!group && (group = calloc(1, sizeof *group + name.size))) {
         group->name = (rj_str){memcpy(group + 1, name.data, name.size), name.size};
         rj_list_init(&group->members);
+        rj_list_init(&group->barred);
         if (!RJ_HASH_ADD(core->groups, group->name, group)) {
             free(group);
             group = NULL;
@@ -115,7 +117,7 @@ rj_refusal rj_groups_ensure(rj_core *core, rj_str name, struct rj_group_conf *co
     rj_refusal refusal = rj_groups_find(core, name, conf, err);
     if (refusal != RJ_REFUSED_NO_GROUP)
         return refusal;
-    if (!core->conf->auto_create_groups && !is_built_in(name))
+    if (!core->conf->auto_create_groups && !rj_groups_is_built_in(name))
         return rj_refuse(
             err, RJ_REFUSED_NO_GROUP,
             "group %.*s does not exist, and autoCreateSubscriptionGroup is off; create it first",

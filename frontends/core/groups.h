@@ -6,13 +6,14 @@
 #include "common/hash.h"
 #include "frontends/core/core.h"
 
+enum { RJ_RETRY_MAX_DEFAULT = 16 };
 enum { RJ_GROUPS_MAX = 100000, RJ_GROUP_JSON_MAX_BYTES = 64 << 10 };
 
 struct rj_group_conf {
     bool may_consume;
     bool may_broadcast;
     bool notifies; /* Members hear when they should rebalance. */
-    int32_t retry_queue_count;
+    int32_t retry_queue_count, retry_max;
 };
 
 /* Under the groups lock. A deleted group stays in the table for as long as it has members. */
@@ -20,13 +21,17 @@ struct rj_group {
     rj_str name;
     bool exists;
     struct rj_group_conf conf;
-    rj_list members;
+    rj_list members, barred;
+    int64_t conflicts_quiet_until_ms[2][2]; /* For the log, by kind and by whether it refuses. */
     UT_hash_handle hh;
 };
 
 /* These two need the groups lock. The first also gives a deleted group. */
 struct rj_group *rj_group_entry(const rj_core *core, rj_str name);
 void rj_group_prune(rj_core *core, struct rj_group *group);
+
+/* Apache's tools consume as these, so they come into being even when other groups may not. */
+bool rj_groups_is_built_in(rj_str name);
 
 /* RJ_REFUSED_NO_GROUP unless it exists. `conf` may be NULL. */
 rj_refusal rj_groups_find(rj_core *core, rj_str name, struct rj_group_conf *conf, rj_error *err);

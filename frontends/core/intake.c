@@ -1,18 +1,16 @@
 #include "frontends/core/intake.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "common/clock.h"
-#include "frontends/core/properties.h"
-#include "frontends/core/topics.h"
+#include "frontends/core/admission.h"
+#include "frontends/core/courier.h"
 #include "storage/append.h"
 #include "storage/flush.h"
 
 enum {
     PARCEL_BYTES = 384 << 10, /* A fuller one is written at once, while it is still in cache. */
     UNCONFIRMED_MAX_BYTES = 32 << 20,
-    BATCH_SLACK_BYTES = 64 << 10,
 };
 
 /* A send that has not been answered. */
@@ -20,14 +18,16 @@ struct debt {
     rj_client *client; /* NULL once answered. */
     rj_ticket ticket;
     uint32_t first_item, item_count;
-    uint32_t key_at, key_size;
+    uint32_t text_at, key_size, topic_size;
+    int32_t queue_id;
+    int64_t timer_ms;
     bool waits;
 };
 
 struct rj_parcel {
     rj_batch *batch;
     rj_buf debts;
-    rj_buf keys;
+    rj_buf texts; /* For each debt, its unique key and, for a timer, its topic. */
     int64_t end_log_offset;
     int64_t deadline_ms;
     size_t held_bytes;
@@ -40,7 +40,7 @@ static void parcel_free(struct rj_parcel *parcel)
         return;
     rj_batch_free(parcel->batch);
     rj_buf_free(&parcel->debts);
-    rj_buf_free(&parcel->keys);
+    rj_buf_free(&parcel->texts);
     free(parcel);
 }
 
@@ -62,7 +62,7 @@ static void recycle(rj_lane *lane, struct rj_parcel *parcel)
 {
     rj_batch_clear(parcel->batch);
     rj_buf_clear(&parcel->debts);
-    rj_buf_clear(&parcel->keys);
+    rj_buf_clear(&parcel->texts);
     parcel_free(lane->spare);
     lane->spare = parcel;
 }
@@ -73,7 +73,12 @@ static void answer(const struct rj_parcel *parcel, struct debt *debt, struct rj_
     debt->client = NULL;
     receipt.items = rj_batch_items(parcel->batch) + debt->first_item;
     receipt.item_count = debt->item_count;
-    receipt.unique_key = (rj_str){parcel->keys.data + debt->key_at, debt->key_size};
+    receipt.queue_id = debt->queue_id;
+    receipt.timer_ms = debt->timer_ms;
+    if (debt->key_size > 0) {
+        receipt.unique_key = (rj_str){parcel->texts.data + debt->text_at, debt->key_size};
+        receipt.topic = (rj_str){receipt.unique_key.data + debt->key_size, debt->topic_size};
+    }
     if (!client->closed)
         client->lane->handler->on_stored(client, debt->ticket, &receipt);
     rj_client_release(client);
@@ -168,6 +173,7 @@ void rj_intake_commit(rj_lane *lane)
     if (parcel->debts.size > 0 && rj_store_write(core->store, parcel->batch, &why) != RJ_OK)
         rj_log_limited(&core->setup.logger, &core->complaints, RJ_LOG_ERROR, "refusing sends: %s",
                        why.text);
+    rj_couriers_notice(core, parcel->batch);
     parcel->end_log_offset = answer_ready(lane, parcel, &why);
     if (parcel->end_log_offset == 0) {
         recycle(lane, parcel);
@@ -186,145 +192,71 @@ bool rj_intake_is_full(const rj_lane *lane)
     return lane->unconfirmed_bytes > UNCONFIRMED_MAX_BYTES;
 }
 
-static rj_refusal choose_queue(rj_lane *lane, const struct rj_topic *topic, int32_t *queue_id,
-                               rj_error *err)
+static struct rj_parcel *parcel_with_room(rj_lane *lane)
 {
-    int32_t write_count = topic->write_queue_count, read_count = topic->read_queue_count;
-    if (*queue_id < 0 && write_count > 0)
-        *queue_id = (int32_t)(lane->queue_turn++ % (uint32_t)write_count);
-    /* Senders with an old route may go on for as long as consumers still read that queue. */
-    if (*queue_id < 0 || *queue_id >= RJ_MAX(write_count, read_count))
-        return rj_refuse(err, RJ_REFUSED_INVALID, "topic %s has no queue %d; it has %d to write to",
-                         topic->name.data, *queue_id, write_count);
-    return RJ_ACCEPTED;
+    if (lane->filling && lane->filling->batch->bytes.size >= PARCEL_BYTES)
+        rj_intake_commit(lane);
+    return parcel_to_fill(lane);
 }
 
-static rj_refusal find_topic(rj_lane *lane, rj_batch *batch, rj_str name, struct rj_topic **topic,
-                             rj_error *err)
+static struct debt begin_debt(rj_client *client, rj_ticket ticket, const struct rj_parcel *parcel)
 {
-    if (rj_topics_is_closed(name))
-        return rj_refuse(err, RJ_REFUSED_PERMISSION, "only the broker writes to %.*s",
-                         RJ_SHOW(name));
-    rj_status rc = rj_batch_topic(batch, name, topic, err);
-    if (rc != RJ_OK)
-        return rc == RJ_ENOTFOUND ? rj_topics_refuse_absent(name, err) : RJ_REFUSED_FAULT;
-    return rj_topics_permit(lane->core, *topic, RJ_PERM_WRITE, err);
+    return (struct debt){.client = client,
+                         .ticket = ticket,
+                         .first_item = (uint32_t)rj_batch_count(parcel->batch),
+                         .text_at = (uint32_t)parcel->texts.size,
+                         .waits = true};
 }
 
-struct made_key {
-    char text[33];
-};
-
-/* Leaves the properties to store in the lane's buffer. */
-static rj_refusal build_properties(rj_lane *lane, const struct rj_send *send, rj_str own,
-                                   struct rj_property_facts *facts, struct made_key *made,
-                                   rj_error *err)
+/* Takes on the debt, or takes back what was added for it. */
+static rj_refusal end_debt(struct rj_parcel *parcel, struct debt *debt, rj_refusal refusal,
+                           rj_error *err)
 {
-    rj_buf *out = &lane->properties;
-    rj_buf_clear(out);
-    if (own.size > RJ_PROPERTIES_MAX_BYTES ||
-        send->shared_properties.size > RJ_PROPERTIES_MAX_BYTES)
-        return rj_refuse(err, RJ_REFUSED_MESSAGE, "the properties are over the limit of %d bytes",
-                         RJ_PROPERTIES_MAX_BYTES);
-    *facts = (struct rj_property_facts){.waits = true};
-    RJ_REQUIRE(rj_properties_admit(send->shared_properties, out, facts, err));
-    RJ_REQUIRE(rj_properties_admit(own, out, facts, err));
-    if (!facts->unique_key.data) {
-        snprintf(made->text, sizeof made->text, "%016" PRIX64 "%016" PRIX64, lane->key_prefix,
-                 lane->key_counter++);
-        facts->unique_key = (rj_str){made->text, sizeof made->text - 1};
-        rj_properties_add(out, RJ_PROPERTY_UNIQUE_KEY, facts->unique_key);
+    struct debt *slot =
+        refusal || parcel->texts.failed ? NULL : RJ_BUF_PUSH(&parcel->debts, struct debt);
+    if (!slot) {
+        rj_batch_keep(parcel->batch, debt->first_item);
+        parcel->texts.size = debt->text_at;
+        parcel->texts.failed = parcel->debts.failed = false;
+        return refusal ? refusal : rj_refuse_nomem(err);
     }
-    rj_buf_add_str(out, rj_buf_str(&lane->core->added_properties));
-    return out->failed ? rj_refuse_nomem(err) : RJ_ACCEPTED;
-}
-
-static rj_refusal add_parts(rj_client *client, const struct rj_send *send, struct rj_parcel *parcel,
-                            struct debt *debt, rj_error *err)
-{
-    rj_lane *lane = client->lane;
-    struct rj_topic *topic;
-    struct rj_record record = {
-        .queue_id = send->queue_id,
-        .sys_flag =
-            send->sys_flag & ~(RJ_SYS_TRANSACTION_MASK | RJ_SYS_INNER_BATCH_MASK | RJ_SYS_VOID),
-        .reconsume_times = send->reconsume_times,
-        .born_ms = send->born_ms,
-        .born_host = rj_host_str(&client->host),
-        .store_host = rj_host_str(&lane->core->setup.store_host),
-        .topic = send->topic,
-    };
-    RJ_REQUIRE(find_topic(lane, parcel->batch, send->topic, &topic, err));
-    RJ_REQUIRE(choose_queue(lane, topic, &record.queue_id, err));
-    /* Each message of a batch gains a header and the shared properties. */
-    size_t stored_max =
-        2 * (size_t)lane->core->setup.store_conf->body_max_bytes + BATCH_SLACK_BYTES;
-    for (size_t i = 0; i < send->part_count; i++) {
-        struct rj_property_facts facts;
-        struct made_key made;
-        RJ_REQUIRE(build_properties(lane, send, send->parts[i].properties, &facts, &made, err));
-        record.flag = send->parts[i].flag;
-        record.body = send->parts[i].body;
-        record.properties = rj_buf_str(&lane->properties);
-        rj_status rc = rj_batch_add_record(parcel->batch, topic, &record, i > 0, err);
-        if (rc != RJ_OK)
-            return rc == RJ_ETOOBIG ? RJ_REFUSED_MESSAGE : RJ_REFUSED_FAULT;
-        if (parcel->batch->joined_bytes > stored_max)
-            return rj_refuse(
-                err, RJ_REFUSED_MESSAGE,
-                "the batch would take over %zu bytes to store; send fewer messages at a time",
-                stored_max);
-        debt->waits |= facts.waits;
-        if (i == 0) {
-            debt->key_size = (uint32_t)facts.unique_key.size;
-            rj_buf_add_str(&parcel->keys, facts.unique_key);
-        }
-    }
-    return RJ_ACCEPTED;
-}
-
-static rj_refusal check_send(const rj_core *core, const struct rj_send *send, rj_error *err)
-{
-    int64_t max_bytes = core->setup.store_conf->body_max_bytes;
-    if (send->payload_bytes > (size_t)max_bytes)
-        return rj_refuse(err, RJ_REFUSED_MESSAGE,
-                         "%zu bytes are over maxMessageSize, which is %" PRId64,
-                         send->payload_bytes, max_bytes);
-    if (send->part_count == 0)
-        return rj_refuse(err, RJ_REFUSED_MESSAGE, "the batch holds no message");
-    if ((send->sys_flag & RJ_SYS_TRANSACTION_MASK) == RJ_SYS_TRANSACTION_PREPARED)
-        return rj_refuse(err, RJ_REFUSED_MESSAGE,
-                         "this broker does not support transactional messages");
+    debt->item_count = (uint32_t)rj_batch_count(parcel->batch) - debt->first_item;
+    *slot = *debt;
+    rj_client_retain(debt->client);
     return RJ_ACCEPTED;
 }
 
 rj_refusal rj_intake_add(rj_client *client, const struct rj_send *send, rj_ticket ticket,
                          rj_error *err)
 {
-    rj_lane *lane = client->lane;
-    RJ_REQUIRE(check_send(lane->core, send, err));
-    if (lane->filling && lane->filling->batch->bytes.size >= PARCEL_BYTES)
-        rj_intake_commit(lane);
-    struct rj_parcel *parcel = parcel_to_fill(lane);
+    struct rj_parcel *parcel = parcel_with_room(client->lane);
     if (!parcel)
         return rj_refuse_nomem(err);
-    struct debt debt = {.client = client,
-                        .ticket = ticket,
-                        .first_item = (uint32_t)rj_batch_count(parcel->batch),
-                        .item_count = (uint32_t)send->part_count,
-                        .key_at = (uint32_t)parcel->keys.size};
-    rj_refusal refusal = add_parts(client, send, parcel, &debt, err);
-    struct debt *slot =
-        refusal || parcel->keys.failed ? NULL : RJ_BUF_PUSH(&parcel->debts, struct debt);
-    if (!slot) {
-        rj_batch_keep(parcel->batch, debt.first_item);
-        parcel->keys.size = debt.key_at;
-        parcel->keys.failed = parcel->debts.failed = false;
-        return refusal ? refusal : rj_refuse_nomem(err);
+    struct debt debt = begin_debt(client, ticket, parcel);
+    struct rj_admitted admitted;
+    rj_refusal refusal = rj_admit(client, send, parcel->batch, &admitted, err);
+    if (!refusal) {
+        debt.waits = admitted.waits;
+        debt.queue_id = admitted.queue_id;
+        debt.timer_ms = admitted.timer_ms;
+        debt.key_size = (uint32_t)admitted.unique_key.size;
+        rj_buf_add_str(&parcel->texts, admitted.unique_key);
+        if (admitted.timer_ms > 0) {
+            debt.topic_size = (uint32_t)send->topic.size;
+            rj_buf_add_str(&parcel->texts, send->topic);
+        }
     }
-    *slot = debt;
-    rj_client_retain(client);
-    return RJ_ACCEPTED;
+    return end_debt(parcel, &debt, refusal, err);
+}
+
+rj_refusal rj_intake_add_records(rj_client *client, rj_filler *fill, const void *context,
+                                 rj_ticket ticket, rj_error *err)
+{
+    struct rj_parcel *parcel = parcel_with_room(client->lane);
+    if (!parcel)
+        return rj_refuse_nomem(err);
+    struct debt debt = begin_debt(client, ticket, parcel);
+    return end_debt(parcel, &debt, fill(client, context, parcel->batch, err), err);
 }
 
 void rj_intake_init(rj_lane *lane)

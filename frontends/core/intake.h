@@ -18,6 +18,8 @@ struct rj_send {
     int32_t queue_id; /* Negative lets the broker choose. */
     int32_t sys_flag;
     int32_t reconsume_times;
+    int32_t reconsume_max; /* For a send to a retry topic; negative for the group's. */
+    bool counts_short;     /* Its client leaves the try that has just failed out of the count. */
     int64_t born_ms;
     rj_str shared_properties; /* For every message of a batch; its own take precedence. */
     const struct rj_send_part *parts;
@@ -32,12 +34,21 @@ struct rj_receipt {
     const struct rj_batch_item *items;
     size_t item_count;
     rj_str unique_key;
+    int32_t queue_id; /* Where it is bound; the items say where it waits. */
+    int64_t timer_ms; /* When a timed message is due; otherwise 0. */
+    rj_str topic;     /* Only of a timed message. */
 };
 
 /* Unless it refuses, on_stored follows, never from inside this call for this send.
- * RJ_REFUSED_NO_TOPIC may be mended by rj_topics_auto_create. */
+ * RJ_REFUSED_NO_TOPIC may be mended by rj_admit_topic. */
 rj_refusal rj_intake_add(rj_client *client, const struct rj_send *send, rj_ticket ticket,
                          rj_error *err);
+
+/* The same for records that the core makes itself. `fill` adds at least one, or refuses. */
+typedef rj_refusal rj_filler(rj_client *client, const void *context, rj_batch *batch,
+                             rj_error *err);
+rj_refusal rj_intake_add_records(rj_client *client, rj_filler *fill, const void *context,
+                                 rj_ticket ticket, rj_error *err);
 
 /* Writes what has been taken in. Call it at the end of each turn. */
 void rj_intake_commit(rj_lane *lane);

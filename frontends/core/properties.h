@@ -8,6 +8,9 @@
 struct rj_property_facts {
     rj_str unique_key;
     bool waits; /* The sender wants the flush mode's promise before its answer. */
+    int64_t delay_level;
+    bool is_timed, was_timed; /* The second: it has waited for that time once already. */
+    bool is_half, is_sharded, is_retry;
 };
 
 /* Adds to `out` the properties that a client may set, leaving out those that the broker writes.
@@ -16,8 +19,13 @@ struct rj_property_facts {
 rj_refusal rj_properties_admit(rj_str sent, rj_buf *out, struct rj_property_facts *facts,
                                rj_error *err);
 
+struct rj_property_facts rj_properties_facts(rj_str stored);
+
 /* What the broker adds to every message. */
 void rj_properties_of_broker(const struct rj_core_conf *conf, rj_buf *out);
+
+/* Of a half message: since when its checks have found no producer, or 0. */
+#define RJ_PROPERTY_UNHEARD_SINCE "__UNHEARD_SINCE#"
 
 #define RJ_REGION "DefaultRegion"
 

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "frontends/core/attributes.h"
+#include "frontends/core/checks.h"
 #include "frontends/core/groups.h"
 
 #define TEMPLATE_TOPIC "TBW102"
@@ -17,16 +18,12 @@ static const struct {
     {                          \
         text, sizeof(text) - 1 \
     }
-    {NAME(TEMPLATE_TOPIC), false},
-    {NAME("BenchmarkTest"), false},
-    {NAME("RMQ_SYS_TRACE_TOPIC"), false},
-    {NAME("SCHEDULE_TOPIC_XXXX"), true},
-    {NAME("RMQ_SYS_TRANS_HALF_TOPIC"), true},
-    {NAME("RMQ_SYS_TRANS_OP_HALF_TOPIC"), true},
-    {NAME("TRANS_CHECK_MAX_TIME_TOPIC"), true},
-    {NAME("SELF_TEST_TOPIC"), true},
-    {NAME("OFFSET_MOVED_EVENT"), true},
-    {NAME("rmq_sys_wheel_timer"), true},
+    {NAME(TEMPLATE_TOPIC), false},        {NAME("BenchmarkTest"), false},
+    {NAME("RMQ_SYS_TRACE_TOPIC"), false}, {NAME(RJ_TOPIC_DELAYS), true},
+    {NAME(RJ_TOPIC_HALVES), true},        {NAME("RMQ_SYS_TRANS_OP_HALF_TOPIC"), true},
+    {NAME(RJ_TOPIC_GIVEN_UP), true},      {NAME("SELF_TEST_TOPIC"), true},
+    {NAME("OFFSET_MOVED_EVENT"), true},   {NAME(RJ_TOPIC_TIMERS), true},
+    {NAME(RJ_TOPIC_SETTLED), true},
 #undef NAME
 };
 
@@ -41,8 +38,9 @@ bool rj_topics_is_closed(rj_str name)
 
 static rj_refusal check_name(rj_str name, rj_error *err)
 {
-    bool retry = rj_str_starts_with(name, RJ_RETRY_PREFIX);
-    size_t max_bytes = retry ? RJ_LONG_TOPIC_MAX_BYTES : RJ_TOPIC_MAX_BYTES;
+    bool has_group = rj_str_starts_with(name, RJ_RETRY_PREFIX) ||
+                     rj_str_starts_with(name, RJ_DEAD_LETTER_PREFIX);
+    size_t max_bytes = has_group ? RJ_LONG_TOPIC_MAX_BYTES : RJ_TOPIC_MAX_BYTES;
     return rj_refusal_of(rj_name_check("topic", name, max_bytes, err));
 }
 
@@ -146,6 +144,11 @@ rj_status rj_topics_make_built_in(rj_core *core, rj_error *err)
         plain_topic(RJ_STR("BenchmarkTest"), 1024, READ_WRITE),
         plain_topic(RJ_STR("SELF_TEST_TOPIC"), 1, READ_WRITE),
         plain_topic(RJ_STR("OFFSET_MOVED_EVENT"), 1, READ_WRITE),
+        plain_topic(RJ_STR(RJ_TOPIC_DELAYS), core->delay_levels.count, READ_WRITE),
+        plain_topic(RJ_STR(RJ_TOPIC_TIMERS), 1, READ_WRITE),
+        plain_topic(RJ_STR(RJ_TOPIC_HALVES), 1, READ_WRITE),
+        plain_topic(RJ_STR(RJ_TOPIC_GIVEN_UP), 1, READ_WRITE),
+        plain_topic(RJ_STR(RJ_TOPIC_SETTLED), 1, READ_WRITE),
         plain_topic(rj_str_of(conf->cluster_name), 16, ALL_PERMISSIONS),
         plain_topic(rj_str_of(conf->broker_name), 1, ALL_PERMISSIONS),
         plain_topic(rj_str_of(reply_topic), 1, READ_WRITE),
@@ -249,6 +252,12 @@ rj_refusal rj_topics_ensure_retry(rj_core *core, rj_str group, int32_t queue_cou
         name.failed ? rj_refuse_nomem(err) : create_unless_present(core, &conf, err);
     rj_buf_free(&name);
     return refusal;
+}
+
+rj_refusal rj_topics_ensure_dead_letters(rj_core *core, rj_str name, rj_error *err)
+{
+    struct rj_topic_conf conf = plain_topic(name, 1, READ_WRITE);
+    return create_unless_present(core, &conf, err);
 }
 
 rj_refusal rj_topics_auto_create(rj_core *core, rj_str name, rj_str template_name,

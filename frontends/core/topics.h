@@ -8,6 +8,7 @@
 enum { RJ_TOPICS_MAX = 500000 };
 
 #define RJ_RETRY_PREFIX RJ_STR("%RETRY%")
+#define RJ_DEAD_LETTER_PREFIX RJ_STR("%DLQ%")
 
 /* Checks a name and finds its topic, which the caller releases. */
 rj_refusal rj_topics_find(rj_core *core, rj_str name, struct rj_topic **out, rj_error *err);
@@ -41,6 +42,8 @@ rj_refusal rj_topics_auto_create(rj_core *core, rj_str name, rj_str template_nam
 
 /* Creates a group's retry topic unless it exists. */
 rj_refusal rj_topics_ensure_retry(rj_core *core, rj_str group, int32_t queue_count, rj_error *err);
+
+rj_refusal rj_topics_ensure_dead_letters(rj_core *core, rj_str name, rj_error *err);
 
 /* Tells name servers again of every topic, after a change to brokerPermission. */
 void rj_topics_announce_all(rj_core *core);

@@ -12,7 +12,8 @@ static const struct request {
     int code;
     enum place place;
     rj_handler *handle;
-    /* If `handle` refuses for this reason, `provide` runs on a worker and `handle` runs again. */
+    /* If `handle` refuses for this reason, `provide` runs on a worker and `handle` runs again.
+     * After RJ_REFUSED_WOULD_BLOCK, `provide` answers in its place. */
     rj_refusal lack;
     rj_handler *provide;
 } requests[] = {
@@ -33,6 +34,9 @@ static const struct request {
     MENDED(UPDATE_CONSUMER_OFFSET, rj_handle_commit_offset, RJ_REFUSED_NO_GROUP, rj_provide_group),
     MENDED(SEND_REPLY_MESSAGE_V2, rj_handle_reply, RJ_REFUSED_NO_TOPIC, rj_provide_reply_topic),
     MENDED(SEND_REPLY_MESSAGE, rj_handle_reply, RJ_REFUSED_NO_TOPIC, rj_provide_reply_topic),
+    MENDED(END_TRANSACTION, rj_handle_verdict, RJ_REFUSED_WOULD_BLOCK, rj_handle_verdict_slowly),
+    ROW(CONSUMER_SEND_MSG_BACK, ON_WORKER, rj_handle_send_back),
+    ROW(RECALL_MESSAGE, ON_WORKER, rj_handle_recall),
     ROW(QUERY_CONSUMER_OFFSET, ON_WORKER, rj_handle_query_offset),
     ROW(GET_MAX_OFFSET, ON_LOOP, rj_handle_max_offset),
     ROW(GET_MIN_OFFSET, ON_LOOP, rj_handle_min_offset),
@@ -91,6 +95,11 @@ static rj_refusal run(rj_handler *handler, struct rj_session *session,
     return refusal;
 }
 
+static bool is_mended(const struct request *request)
+{
+    return request->provide && request->lack != RJ_REFUSED_WOULD_BLOCK;
+}
+
 /* Back on the loop. */
 static void finish_job(rj_task *task)
 {
@@ -99,7 +108,7 @@ static void finish_job(rj_task *task)
     rj_conn *conn = session->conn;
     if (job->reply.failed)
         rj_conn_close(conn, "out of memory");
-    if (!conn->closed && job->request->provide && !job->refusal)
+    if (!conn->closed && is_mended(job->request) && !job->refusal)
         run(job->request->handle, session, job->command, rj_conn_output(conn), RJ_ACCEPTED);
     else if (!conn->closed)
         rj_buf_add_str(rj_conn_output(conn), rj_buf_str(&job->reply));
@@ -135,7 +144,7 @@ static void start_job(struct rj_session *session, const struct request *request,
     }
     *job =
         (struct job){.task.run = run_job, .session = session, .request = request, .command = copy};
-    /* Later sends must not overtake one that waits for its topic. */
+    /* Later sends must not overtake one that waits for its topic, nor a verdict an earlier one. */
     job->holds_conn = ++session->jobs >= JOBS_PER_SESSION_MAX || request->provide;
     if (job->holds_conn)
         rj_conn_hold(session->conn);

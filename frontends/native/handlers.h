@@ -8,6 +8,11 @@
 rj_handler rj_handle_send, rj_provide_topic;
 void rj_on_stored(rj_client *client, rj_ticket ticket, const struct rj_receipt *receipt);
 
+/* settling.c */
+rj_handler rj_handle_send_back, rj_handle_verdict, rj_handle_verdict_slowly, rj_handle_recall;
+void rj_add_recall_handle(struct rj_frame *frame, const rj_core *core, rj_str topic, int64_t due_ms,
+                          rj_str unique_key);
+
 /* pull.c */
 rj_handler rj_handle_pull, rj_provide_group, rj_handle_view_message, rj_handle_query_message;
 void rj_on_pulled(rj_client *client, rj_ticket ticket, const struct rj_pulled *pulled);

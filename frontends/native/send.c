@@ -1,8 +1,8 @@
 /* Requests 10, 310 and 320. */
 #include "common/bytes.h"
-#include "frontends/core/intake.h"
+#include "frontends/core/admission.h"
 #include "frontends/core/properties.h"
-#include "frontends/core/topics.h"
+#include "frontends/core/retries.h"
 #include "frontends/native/handlers.h"
 
 /* In the order of the letters that name them in the short form, from 'a'. */
@@ -81,6 +81,18 @@ static rj_refusal split_batch(rj_str rest, rj_buf *parts, rj_error *err)
     return parts->failed ? rj_refuse_nomem(err) : RJ_ACCEPTED;
 }
 
+/* The part that says where a message is bound. */
+static struct rj_send read_address(struct rj_call *call, const rj_str *values)
+{
+    return (struct rj_send){
+        .topic = rj_read_required(&call->in, "topic", values[TOPIC]),
+        .queue_id = read_i32(call, values, QUEUE_ID, -1),
+        .reconsume_times = read_i32(call, values, RECONSUME_TIMES, 0),
+        .reconsume_max = read_i32(call, values, RECONSUME_MAX, RJ_GROUP_LIMIT),
+        .counts_short = call->command->head.version < RJ_VERSION_5_0_0,
+    };
+}
+
 rj_refusal rj_handle_send(struct rj_call *call)
 {
     struct rj_session *session = call->session;
@@ -88,17 +100,13 @@ rj_refusal rj_handle_send(struct rj_call *call)
     rj_str values[FIELD_COUNT], payload = call->command->body;
     collect_fields(call->command, values);
     struct rj_send_part single = {read_i32(call, values, FLAG, 0), payload, values[PROPERTIES]};
-    struct rj_send send = {
-        .topic = rj_read_required(&call->in, "topic", values[TOPIC]),
-        .queue_id = read_i32(call, values, QUEUE_ID, -1),
-        .sys_flag = read_i32(call, values, SYS_FLAG, 0),
-        .reconsume_times = read_i32(call, values, RECONSUME_TIMES, 0),
-        .born_ms =
-            rj_read_number(&call->in, "bornTimestamp", values[BORN_TIME], INT64_MIN, INT64_MAX),
-        .parts = &single,
-        .part_count = 1,
-        .payload_bytes = payload.size,
-    };
+    struct rj_send send = read_address(call, values);
+    send.sys_flag = read_i32(call, values, SYS_FLAG, 0);
+    send.born_ms =
+        rj_read_number(&call->in, "bornTimestamp", values[BORN_TIME], INT64_MIN, INT64_MAX);
+    send.parts = &single;
+    send.part_count = 1;
+    send.payload_bytes = payload.size;
     RJ_REQUIRE_FIELDS(call);
     if (rj_value_is_true(values[BATCH])) {
         RJ_REQUIRE(split_batch(payload, &home->parts, call->err));
@@ -120,9 +128,9 @@ rj_refusal rj_provide_topic(struct rj_call *call)
     rj_str values[FIELD_COUNT];
     collect_fields(call->command, values);
     int32_t queue_count = read_i32(call, values, TEMPLATE_QUEUES, INT32_MAX);
+    struct rj_send send = read_address(call, values);
     RJ_REQUIRE_FIELDS(call);
-    return rj_topics_auto_create(call->core, values[TOPIC], values[TEMPLATE], queue_count,
-                                 call->err);
+    return rj_admit_topic(call->core, &send, values[TEMPLATE], queue_count, call->err);
 }
 
 static void add_offset_ids(struct rj_frame *frame, rj_str store_host,
@@ -152,11 +160,18 @@ void rj_on_stored(rj_client *client, rj_ticket ticket, const struct rj_receipt *
         return;
     }
     int code = receipt->flush_timed_out ? RJ_REPLY_FLUSH_DISK_TIMEOUT : RJ_REPLY_SUCCESS;
+    if (request.code == RJ_REQ_END_TRANSACTION) {
+        rj_reply_plain(out, &request, code, NULL);
+        return;
+    }
     struct rj_frame frame = rj_frame_reply(out, &request, code, NULL);
     add_offset_ids(&frame, rj_host_str(&client->lane->core->setup.store_host), receipt);
-    rj_frame_int(&frame, "queueId", receipt->items[0].queue_id);
+    rj_frame_int(&frame, "queueId", receipt->queue_id);
     rj_frame_int(&frame, "queueOffset", receipt->items[0].queue_offset);
     rj_frame_str(&frame, "transactionId", receipt->unique_key);
+    if (receipt->timer_ms > 0)
+        rj_add_recall_handle(&frame, client->lane->core, receipt->topic, receipt->timer_ms,
+                             receipt->unique_key);
     rj_frame_str(&frame, "MSG_REGION", RJ_STR(RJ_REGION));
     rj_frame_str(&frame, "TRACE_ON", RJ_STR("true"));
     rj_frame_end(&frame, RJ_NO_STR);

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "common/time_lists.h"
 #include "frontends/native/apache_keys.h"
 #include "remoting/address.h"
 
@@ -215,6 +216,16 @@ static rj_status finish_advertised_host(struct rj_broker_settings *s, const char
     return replace(&conf->bind_host, rj_str_of(host), err);
 }
 
+static rj_status check_clean_hours(struct rj_broker_settings *s, const char *key, rj_error *err)
+{
+    return rj_hours_parse(key, s->store.clean_hours, &(uint32_t){0}, err);
+}
+
+static rj_status check_delay_levels(struct rj_broker_settings *s, const char *key, rj_error *err)
+{
+    return rj_durations_parse(key, s->core.delay_levels, &(struct rj_durations){0}, err);
+}
+
 static rj_status finish(const rj_settings *source, void *context, rj_error *err)
 {
     /* In order: a step may use what an earlier one has settled. */
@@ -225,7 +236,8 @@ static rj_status finish(const rj_settings *source, void *context, rj_error *err)
         {"storePathRootDir", finish_store_directory}, {"storePathCommitLog", finish_log_directory},
         {"brokerClusterName", finish_cluster_name},   {"brokerName", finish_broker_name},
         {"namesrvAddr", finish_name_servers},         {"bindAddress", finish_bind_host},
-        {"brokerIP1", finish_advertised_host},
+        {"brokerIP1", finish_advertised_host},        {"deleteWhen", check_clean_hours},
+        {"messageDelayLevel", check_delay_levels},
     };
     for (size_t i = 0; i < RJ_COUNT(steps); i++) {
         rj_status rc = steps[i].run(context, steps[i].key, err);
