@@ -1,22 +1,31 @@
 /* Preloaded into a server, so that a test can make its disk and its clock misbehave. While a file
- * of one of the names below is in $RAMJET_INTERPOSER_DIR, that fault is on. */
+ * of one of the names below is in $RAMJET_INTERPOSER_DIR, that fault is on. The wall clock is
+ * ahead by as many milliseconds as the file clock_ahead has bytes. */
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
-enum { TEN_YEARS_SECONDS = 3650 * 86400 };
+/* Negative if there is no such file. */
+static long size_of(const char *name)
+{
+    char path[PATH_MAX];
+    struct statx status;
+    snprintf(path, sizeof path, "%s/%s", getenv("RAMJET_INTERPOSER_DIR"), name);
+    if (syscall(SYS_statx, AT_FDCWD, path, 0, STATX_SIZE, &status) != 0)
+        return -1;
+    return (long)status.stx_size;
+}
 
 static bool is_on(const char *fault)
 {
-    char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s/%s", getenv("RAMJET_INTERPOSER_DIR"), fault);
-    return syscall(SYS_faccessat, AT_FDCWD, path, F_OK) == 0;
+    return size_of(fault) >= 0;
 }
 
 int fdatasync(int fd)
@@ -33,7 +42,10 @@ int fdatasync(int fd)
 int clock_gettime(clockid_t clock, struct timespec *now)
 {
     int result = (int)syscall(SYS_clock_gettime, clock, now);
-    if ((clock == CLOCK_REALTIME || clock == CLOCK_REALTIME_COARSE) && is_on("clock_is_ahead"))
-        now->tv_sec += TEN_YEARS_SECONDS;
+    long ahead_ms = clock == CLOCK_REALTIME ? size_of("clock_ahead") : 0;
+    if (ahead_ms > 0) {
+        long ns = now->tv_nsec + ahead_ms % 1000 * 1000000;
+        *now = (struct timespec){now->tv_sec + ahead_ms / 1000 + ns / 1000000000, ns % 1000000000};
+    }
     return result;
 }

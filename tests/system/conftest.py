@@ -1,5 +1,6 @@
 """Fixtures for the tests that hold only Ramjet's broker to its promises."""
 
+import os
 import subprocess
 from pathlib import Path
 
@@ -41,6 +42,16 @@ class Faults:
 
     def off(self, fault):
         (self._directory / fault).unlink()
+
+    def set_clock_ahead(self, seconds):
+        self.on("clock_ahead")
+        os.truncate(self._directory / "clock_ahead", round(seconds * 1000))
+
+    def broker(self, servers, namesrvs=(), **settings):
+        """Starts a broker that obeys these switches."""
+        broker = servers.broker(namesrvs, start=False, **settings)
+        broker.environment = self.environment
+        return broker.start()
 
 
 @pytest.fixture(scope="session")

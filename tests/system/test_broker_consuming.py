@@ -257,18 +257,8 @@ def test_a_heartbeat_without_subscriptions_is_asked_for_them(client):
     assert client.call(pull_request("t", group="g", tags=None)).code == Response.PULL_NOT_FOUND
 
 
-def test_what_is_not_supported_is_refused_rather_than_done_wrongly(client):
-    kinds = {"DELAY": "delayed", "TIMER_DELAY_SEC": "timed", "TRAN_MSG": "transactional"}
-    for name, kind in kinds.items():
-        value = "true" if name == "TRAN_MSG" else "3"
-        refused = client.call(send_request("t", b"m", 0, {name: value}))
-        assert (refused.code, kind in refused.remark) == (Response.MESSAGE_ILLEGAL, True)
+@pytest.mark.parametrize("name", ["INNER_MULTI_DISPATCH", "TIMER_DEL_UNIQKEY"])
+def test_what_is_not_supported_is_refused_rather_than_done_wrongly(client, name):
+    refused = client.call(send_request("t", b"m", 0, {name: "x"}))
+    assert (refused.code, name in refused.remark) == (Response.MESSAGE_ILLEGAL, True)
     assert client.max_offset("t") == 0
-    sql = {"expressionType": "SQL92", "subString": "a > 1", "topic": "t"}
-    for command in (
-        pull_request("t", tags="a > 1", expressionType="SQL92"),
-        request(Request.CHECK_CLIENT_CONFIG, dump_json({"subscriptionData": sql})),
-    ):
-        assert client.call(command).code == Response.SUBSCRIPTION_PARSE_FAILED
-    for code in (Request.CONSUMER_SEND_MSG_BACK, Request.END_TRANSACTION):
-        assert client.call(request(code)).code == Response.REQUEST_CODE_NOT_SUPPORTED

@@ -16,6 +16,7 @@ from support.waiting import wait_until
 from support.wire import heartbeat_request, pull_request, request, send_request
 
 SEGMENT_BYTES = 128 << 10
+TEN_YEARS_S = 3650 * 86_400
 EXPIRE_AT_ONCE = {
     "mappedFileSizeCommitLog": SEGMENT_BYTES,
     "mappedFileSizeConsumeQueue": 2000,
@@ -27,9 +28,8 @@ EXPIRE_AT_ONCE = {
 
 
 def faulty_broker(ramjet, faults, **settings):
-    broker = ramjet.broker(start=False, **settings)
-    broker.environment = faults.environment
-    with broker.start().connect() as connection:
+    broker = faults.broker(ramjet, **settings)
+    with broker.connect() as connection:
         connection.create_topic("t")
     return broker
 
@@ -193,12 +193,11 @@ def test_readers_never_fail_while_segments_are_compressed_and_deleted(ramjet, ho
 
 def test_a_clock_that_goes_back_ten_years_stops_nothing(ramjet, faults):
     namesrv = ramjet.namesrv()
-    faults.on("clock_is_ahead")
-    broker = ramjet.broker([namesrv], start=False, flushIntervalCommitLog=20)
-    broker.environment = faults.environment
-    with broker.start().connect() as connection:
+    faults.set_clock_ahead(TEN_YEARS_S)
+    broker = faults.broker(ramjet, [namesrv], flushIntervalCommitLog=20)
+    with broker.connect() as connection:
         connection.send("t", b"from the future")
-        faults.off("clock_is_ahead")
+        faults.set_clock_ahead(0)
 
         waiting = connection.submit(pull_request("t", offset=1, hold_ms=60_000))
         connection.send("t", b"from now")
@@ -214,9 +213,9 @@ def test_a_clock_that_goes_back_ten_years_stops_nothing(ramjet, faults):
     broker.kill()
     with broker.start().connect() as connection:
         assert bodies(connection) == [b"from the future", b"from now"]
-        faults.on("clock_is_ahead")
+        faults.set_clock_ahead(TEN_YEARS_S)
         connection.send("t", b"from the future again")
-        faults.off("clock_is_ahead")
+        faults.set_clock_ahead(0)
         faults.on("syncs_fail")
         connection.send("t", b"to be flushed")
         broker.wait_logged("Input/output error")  # So syncs are still being made.
