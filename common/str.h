@@ -33,6 +33,15 @@ static inline bool rj_str_starts_with(rj_str str, rj_str prefix)
            (str.data && str.size >= prefix.size && memcmp(str.data, prefix.data, prefix.size) == 0);
 }
 
+/* For qsort and bsearch over items that begin with an rj_str. The shorter comes first. */
+static inline int rj_str_order(const void *a, const void *b)
+{
+    const rj_str *left = a, *right = b;
+    if (left->size != right->size)
+        return left->size < right->size ? -1 : 1;
+    return left->size > 0 ? memcmp(left->data, right->data, left->size) : 0;
+}
+
 /* Drops blanks and control characters at both ends, as Java's String.trim does. */
 rj_str rj_str_trim(rj_str str);
 

@@ -2,76 +2,9 @@
 
 #include <stdlib.h>
 
-#include "common/bytes.h"
 #include "common/clock.h"
+#include "frontends/core/conflicts.h"
 #include "frontends/core/topics.h"
-
-static void member_free(struct rj_member *member)
-{
-    for (size_t i = 0; member && i < member->subscription_count; i++)
-        rj_filter_release(member->subscriptions[i].filter);
-    free(member);
-}
-
-static int compare_subscriptions(const void *a, const void *b)
-{
-    rj_str left = ((const struct rj_subscription *)a)->topic;
-    rj_str right = ((const struct rj_subscription *)b)->topic;
-    if (left.size != right.size)
-        return left.size < right.size ? -1 : 1;
-    return memcmp(left.data, right.data, left.size);
-}
-
-static rj_str keep(char **at, rj_str str)
-{
-    rj_str kept = {*at, str.size};
-    *at = rj_put_str(*at, str);
-    return kept;
-}
-
-static rj_refusal refuse_too_much(rj_error *err)
-{
-    return rj_refuse(err, RJ_REFUSED_INVALID,
-                     "this connection's subscriptions pass the limit of %d bytes",
-                     RJ_MEMBERSHIP_MAX_BYTES);
-}
-
-static rj_refusal member_new(const struct rj_member_spec *spec, struct rj_member **out,
-                             rj_error *err)
-{
-    size_t count = spec->subscription_count;
-    size_t bytes = sizeof **out + count * sizeof(struct rj_subscription) + spec->client_id.size;
-    for (size_t i = 0; i < count; i++)
-        bytes += spec->subscriptions[i].topic.size;
-    struct rj_member *member = *out = calloc(1, bytes);
-    if (!member)
-        return rj_refuse_nomem(err);
-    char *at = (char *)&member->subscriptions[count];
-    *member = (struct rj_member){.client_id = keep(&at, spec->client_id),
-                                 .message_model = spec->message_model,
-                                 .consume_from = spec->consume_from,
-                                 .consume_type = spec->consume_type,
-                                 .language = spec->language,
-                                 .version = spec->version,
-                                 .heard_ms = rj_monotonic_ms(),
-                                 .bytes = bytes,
-                                 .subscription_count = count};
-    for (size_t i = 0; i < count; i++) {
-        const struct rj_subscription_spec *from = &spec->subscriptions[i];
-        struct rj_subscription *to = &member->subscriptions[i];
-        *to = (struct rj_subscription){.topic = keep(&at, from->topic), .version = from->version};
-        /* A bad expression fails its own pulls, not the heartbeat that other groups share. */
-        rj_refusal refusal = rj_filter_compile(from->type, from->expression, &to->filter, err);
-        if (refusal == RJ_REFUSED_FAULT)
-            return refusal;
-        to->usable = !refusal;
-        member->bytes += rj_filter_bytes(to->filter);
-        if (member->bytes > RJ_MEMBERSHIP_MAX_BYTES)
-            return refuse_too_much(err);
-    }
-    qsort(member->subscriptions, count, sizeof(struct rj_subscription), compare_subscriptions);
-    return RJ_ACCEPTED;
-}
 
 static void deliver_notices(rj_task *task)
 {
@@ -90,28 +23,35 @@ static void deliver_notices(rj_task *task)
 }
 
 /* Notices that come together merge, so a slow loop owes each member one at most. */
-static void ask_to_rebalance(const struct rj_group *group)
+static void notify(struct rj_member *member)
 {
-    RJ_LIST_EACH (struct rj_member, member, &group->members, group_link) {
-        rj_client *client = member->client;
-        if (!group->conf.notifies || member->message_model == RJ_BROADCASTING)
-            continue;
-        member->notice_due = true;
-        if (!client->notice_posted) {
-            client->notice_posted = true;
-            client->notice.run = deliver_notices;
-            rj_mailbox_post(client->lane->mailbox, &client->notice);
-        }
+    rj_client *client = member->client;
+    if (!member->group->conf.notifies || member->message_model == RJ_BROADCASTING)
+        return;
+    member->notice_due = true;
+    if (!client->notice_posted) {
+        client->notice_posted = true;
+        client->notice.run = deliver_notices;
+        rj_mailbox_post(client->lane->mailbox, &client->notice);
     }
 }
 
-static struct rj_member *member_of(const rj_client *client, const struct rj_group *group)
+static void ask_to_rebalance(const struct rj_group *group)
 {
-    RJ_LIST_EACH (struct rj_member, member, &client->memberships, client_link) {
-        if (member->group == group)
-            return member;
+    RJ_LIST_EACH (struct rj_member, member, &group->members, group_link)
+        notify(member);
+}
+
+/* After a change among the admitted. */
+static void admit_the_unopposed(struct rj_group *group)
+{
+    RJ_LIST_EACH (struct rj_member, member, &group->barred, group_link) {
+        const struct rj_member *lasting;
+        if (rj_conflicts_survey(member, &lasting))
+            continue;
+        member->barred = false;
+        rj_list_move(&group->members, &member->group_link);
     }
-    return NULL;
 }
 
 static void unlink_member(struct rj_member *member)
@@ -124,9 +64,12 @@ static void unlink_member(struct rj_member *member)
 static void remove_member(struct rj_member *member)
 {
     unlink_member(member);
-    ask_to_rebalance(member->group);
+    if (!member->barred) {
+        admit_the_unopposed(member->group);
+        ask_to_rebalance(member->group);
+    }
     rj_group_prune(member->client->lane->core, member->group);
-    member_free(member);
+    rj_member_free(member);
 }
 
 static bool divides_alike(const struct rj_member *a, const struct rj_member *b)
@@ -138,30 +81,70 @@ static bool divides_alike(const struct rj_member *a, const struct rj_member *b)
     return alike;
 }
 
+static void take_over(struct rj_member *fresh, const struct rj_member *old)
+{
+    fresh->heard_ns = fresh->named_ns = fresh->subscribed_ns = rj_monotonic_ns();
+    if (!old)
+        return;
+    fresh->notice_due = old->notice_due;
+    fresh->barred = old->barred;
+    if (rj_str_equal(fresh->client_id, old->client_id))
+        fresh->named_ns = old->named_ns;
+    if (fresh->fingerprint == old->fingerprint)
+        fresh->subscribed_ns = old->subscribed_ns;
+}
+
+/* Admits or bars a member that is in neither list. Fills in `warning` if one is due. */
+static rj_refusal judge(struct rj_member *member, rj_error *warning, rj_error *err)
+{
+    struct rj_group *group = member->group;
+    const struct rj_member *lasting, *senior = rj_conflicts_survey(member, &lasting);
+    member->barred = senior && member->client->lane->core->conf->refuses_conflicts;
+    rj_list_append(member->barred ? &group->barred : &group->members, &member->group_link);
+    if (member->barred) {
+        if (rj_conflicts_take_log_turn(member, senior))
+            rj_conflicts_refuse(member, senior, warning);
+        return rj_conflicts_refuse(member, senior, err);
+    }
+    if (lasting && rj_conflicts_take_log_turn(member, lasting)) {
+        rj_conflicts_describe(member, lasting, warning);
+        rj_error_prefix(warning, "members conflict");
+    }
+    return RJ_ACCEPTED;
+}
+
 /* Under the groups lock. Leaves in `*member` whatever the caller should free. */
-static rj_refusal install(rj_client *client, rj_str name, struct rj_member **member, rj_error *err)
+static rj_refusal install(rj_client *client, rj_str name, struct rj_member **member,
+                          rj_error *warning, rj_error *err)
 {
     struct rj_group *group = rj_group_entry(client->lane->core, name);
     if (!group)
         return rj_groups_refuse_absent(name, err);
     if (client->closed)
         return RJ_ACCEPTED;
-    struct rj_member *fresh = *member, *old = member_of(client, group);
+    struct rj_member *fresh = *member, *old = rj_member_of(client, group);
     if (client->membership_bytes - (old ? old->bytes : 0) + fresh->bytes > RJ_MEMBERSHIP_MAX_BYTES)
-        return refuse_too_much(err);
-    if (old) {
-        fresh->notice_due = old->notice_due;
+        return rj_member_refuse_too_much(err);
+    *member = old;
+    take_over(fresh, old);
+    if (old)
         unlink_member(old);
-    }
     fresh->group = group;
     fresh->client = client;
-    rj_list_append(&group->members, &fresh->group_link);
     rj_list_append(&client->memberships, &fresh->client_link);
     client->membership_bytes += fresh->bytes;
-    if (!old || !divides_alike(old, fresh))
+    rj_refusal refusal = judge(fresh, warning, err);
+
+    bool was_in = old && !old->barred, is_in = !fresh->barred;
+    if (was_in && !is_in)
+        notify(fresh);
+    bool regrouped = was_in != is_in || (is_in && !divides_alike(old, fresh));
+    if (regrouped ||
+        (is_in && !rj_list_empty(&group->barred) && old->fingerprint != fresh->fingerprint)) {
+        admit_the_unopposed(group);
         ask_to_rebalance(group);
-    *member = old;
-    return RJ_ACCEPTED;
+    }
+    return refusal;
 }
 
 rj_refusal rj_members_join(rj_client *client, const struct rj_member_spec *spec, rj_error *err)
@@ -177,12 +160,16 @@ rj_refusal rj_members_join(rj_client *client, const struct rj_member_spec *spec,
         rj_log_limited(&core->setup.logger, &core->complaints, RJ_LOG_WARN,
                        "group %.*s has no retry topic: %s", RJ_SHOW(spec->group), why.text);
     struct rj_member *member;
-    rj_refusal refusal = member_new(spec, &member, err);
+    rj_error warning = {""};
+    rj_refusal refusal = rj_member_new(spec, &member, err);
     pthread_mutex_lock(&core->groups_lock);
     if (!refusal)
-        refusal = install(client, spec->group, &member, err);
+        refusal = install(client, spec->group, &member, &warning, err);
     pthread_mutex_unlock(&core->groups_lock);
-    member_free(member);
+    rj_member_free(member);
+    if (warning.text[0])
+        rj_log_limited(&core->setup.logger, &core->complaints, RJ_LOG_WARN, "group %.*s: %s",
+                       RJ_SHOW(spec->group), warning.text);
     return refusal;
 }
 
@@ -190,7 +177,7 @@ void rj_members_leave(rj_client *client, rj_str group)
 {
     rj_core *core = client->lane->core;
     pthread_mutex_lock(&core->groups_lock);
-    struct rj_member *member = member_of(client, rj_group_entry(core, group));
+    struct rj_member *member = rj_member_of(client, rj_group_entry(core, group));
     if (member)
         remove_member(member);
     pthread_mutex_unlock(&core->groups_lock);
@@ -201,7 +188,7 @@ void rj_members_expire(rj_client *client, int64_t now_ms)
     rj_core *core = client->lane->core;
     pthread_mutex_lock(&core->groups_lock);
     RJ_LIST_EACH (struct rj_member, member, &client->memberships, client_link) {
-        if (now_ms - member->heard_ms > RJ_MEMBER_TIMEOUT_MS)
+        if (now_ms - member->heard_ns / 1000000 > RJ_MEMBER_TIMEOUT_MS)
             remove_member(member);
     }
     pthread_mutex_unlock(&core->groups_lock);
@@ -219,78 +206,76 @@ void rj_members_close(rj_client *client)
     pthread_mutex_unlock(&core->groups_lock);
 }
 
-rj_refusal rj_members_each(rj_core *core, rj_str name, rj_member_visitor *visit, void *context,
-                           rj_error *err)
+static rj_refusal refuse_offline(rj_str name, rj_error *err)
+{
+    return rj_refuse(err, RJ_REFUSED_OFFLINE, "group %.*s has no member online", RJ_SHOW(name));
+}
+
+static rj_refusal visit_members(rj_core *core, rj_str name, bool with_barred,
+                                rj_member_visitor *visit, void *context, rj_error *err)
 {
     pthread_mutex_lock(&core->groups_lock);
     const struct rj_group *group = rj_group_entry(core, name);
     bool online = group && !rj_list_empty(&group->members);
+    if (online && with_barred) {
+        RJ_LIST_EACH (struct rj_member, member, &group->barred, group_link)
+            visit(context, member);
+    }
     if (online) {
         RJ_LIST_EACH (struct rj_member, member, &group->members, group_link)
             visit(context, member);
     }
     pthread_mutex_unlock(&core->groups_lock);
-    if (!online)
-        return rj_refuse(err, RJ_REFUSED_OFFLINE, "group %.*s has no member online", RJ_SHOW(name));
-    return RJ_ACCEPTED;
+    return online ? RJ_ACCEPTED : refuse_offline(name, err);
 }
 
-static const struct rj_subscription *subscription_to(const struct rj_member *member, rj_str topic)
+rj_refusal rj_members_each(rj_core *core, rj_str group, rj_member_visitor *visit, void *context,
+                           rj_error *err)
 {
-    return bsearch(&(struct rj_subscription){.topic = topic}, member->subscriptions,
-                   member->subscription_count, sizeof(struct rj_subscription),
-                   compare_subscriptions);
+    return visit_members(core, group, false, visit, context, err);
 }
 
-/* For a connection that pulls before its first heartbeat. */
-static const struct rj_member *newest_subscriber(const struct rj_group *group, rj_str topic)
+rj_refusal rj_members_each_with_barred(rj_core *core, rj_str group, rj_member_visitor *visit,
+                                       void *context, rj_error *err)
 {
-    const struct rj_member *newest = NULL;
-    int64_t newest_version = INT64_MIN;
-    RJ_LIST_EACH (struct rj_member, member, &group->members, group_link) {
-        const struct rj_subscription *subscription = subscription_to(member, topic);
-        if (subscription && subscription->version >= newest_version) {
-            newest = member;
-            newest_version = subscription->version;
-        }
+    return visit_members(core, group, true, visit, context, err);
+}
+
+/* An id that is listed twice would get two shares, of which its owners take only the first. */
+static rj_refusal visit_ids_once(const struct rj_group *group, rj_id_visitor *visit, void *context,
+                                 rj_error *err)
+{
+    rj_buf list = {0};
+    RJ_LIST_EACH (struct rj_member, member, &group->members, group_link)
+        rj_buf_add(&list, &member->client_id, sizeof(rj_str));
+    rj_refusal refusal = list.failed ? rj_refuse_nomem(err) : RJ_ACCEPTED;
+    rj_str *ids = RJ_BUF_ITEMS(&list, rj_str);
+    size_t count = RJ_BUF_COUNT(&list, rj_str);
+    if (count > 0)
+        qsort(ids, count, sizeof *ids, rj_str_order);
+    for (size_t i = 0; i < count; i++) {
+        if (i == 0 || !rj_str_equal(ids[i], ids[i - 1]))
+            visit(context, ids[i]);
     }
-    return newest;
+    rj_buf_free(&list);
+    return refusal;
 }
 
-static rj_refusal find_filter(const rj_client *client, rj_str name, rj_str topic, int64_t version,
-                              rj_filter **out, rj_error *err)
+rj_refusal rj_members_each_id(rj_client *asker, rj_str name, rj_id_visitor *visit, void *context,
+                              rj_error *err)
 {
-    const struct rj_group *group = rj_group_entry(client->lane->core, name);
-    const struct rj_member *member = member_of(client, group);
-    if (!member && group)
-        member = newest_subscriber(group, topic);
-    const struct rj_subscription *subscription = member ? subscription_to(member, topic) : NULL;
-    if (!subscription)
-        return rj_refuse(err, RJ_REFUSED_NO_SUBSCRIPTION,
-                         "no heartbeat has subscribed group %.*s to %.*s yet", RJ_SHOW(name),
-                         RJ_SHOW(topic));
-    if (member->message_model == RJ_BROADCASTING && !member->group->conf.may_broadcast)
-        return rj_refuse(err, RJ_REFUSED_PERMISSION,
-                         "group %.*s may not consume by broadcast (consumeBroadcastEnable)",
-                         RJ_SHOW(name));
-    if (subscription->version < version)
-        return rj_refuse(err, RJ_REFUSED_OLD_SUBSCRIPTION,
-                         "no heartbeat has brought this version of the subscription yet");
-    if (!subscription->usable)
-        return rj_refuse(err, RJ_REFUSED_EXPRESSION,
-                         "the subscription of group %.*s to %.*s is not a list of tags",
-                         RJ_SHOW(name), RJ_SHOW(topic));
-    *out = rj_filter_retain(subscription->filter);
-    return RJ_ACCEPTED;
-}
-
-rj_refusal rj_members_filter(rj_client *client, rj_str group, rj_str topic, int64_t version,
-                             rj_filter **out, rj_error *err)
-{
-    rj_core *core = client->lane->core;
-    *out = NULL;
+    rj_core *core = asker->lane->core;
+    rj_refusal refusal = RJ_ACCEPTED;
     pthread_mutex_lock(&core->groups_lock);
-    rj_refusal refusal = find_filter(client, group, topic, version, out, err);
+    const struct rj_group *group = rj_group_entry(core, name);
+    const struct rj_member *member = rj_member_of(asker, group);
+    if (!group || rj_list_empty(&group->members))
+        refusal = refuse_offline(name, err);
+    else if (member && member->barred)
+        /* Given an error or no id at all, a client keeps the queues that it has. */
+        visit(context, RJ_STR("(this client is refused: see refuseConflictingConsumers)"));
+    else
+        refusal = visit_ids_once(group, visit, context, err);
     pthread_mutex_unlock(&core->groups_lock);
     return refusal;
 }
@@ -300,7 +285,7 @@ bool rj_members_start_by_time(rj_client *client, rj_str name)
     rj_core *core = client->lane->core;
     pthread_mutex_lock(&core->groups_lock);
     const struct rj_group *group = rj_group_entry(core, name);
-    const struct rj_member *member = member_of(client, group);
+    const struct rj_member *member = rj_member_of(client, group);
     /* A client may ask on another connection than that of its heartbeats. */
     if (!member && group && !rj_list_empty(&group->members))
         member = RJ_CONTAINER(group->members.prev, struct rj_member, group_link);

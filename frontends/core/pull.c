@@ -3,12 +3,12 @@
 #include <stdlib.h>
 
 #include "common/clock.h"
-#include "frontends/core/members.h"
+#include "frontends/core/groups.h"
+#include "frontends/core/subscriptions.h"
 #include "frontends/core/topics.h"
 #include "storage/offsets.h"
 
 enum {
-    EXAMINED_MAX = 4096,
     READS_PER_CLIENT_MAX = 4,
     FILTER_BYTES_PER_PULL = 512, /* A pull with a filter counts for more, by its size. */
     PULLS_SWEPT_PER_MS = 100,
@@ -294,12 +294,7 @@ static rj_refusal admit(rj_client *client, const struct rj_pull_request *request
     struct rj_place place = request->place;
     struct rj_fetch *fetch = &pull->fetch;
     RJ_REQUIRE(check_access(core, place, &fetch->topic, err));
-    if (request->has_expression)
-        RJ_REQUIRE(
-            rj_filter_compile(request->expression_type, request->expression, &pull->filter, err));
-    else
-        RJ_REQUIRE(rj_members_filter(client, place.group, place.topic,
-                                     request->subscription_version, &pull->filter, err));
+    RJ_REQUIRE(rj_subscriptions_choose(client, request, &pull->filter, err));
     if (request->commit_offset >= 0)
         RJ_REQUIRE(rj_refusal_of(rj_store_commit_offset(
             core->store, place.group, fetch->topic, place.queue_id, request->commit_offset, err)));
@@ -310,7 +305,7 @@ static rj_refusal admit(rj_client *client, const struct rj_pull_request *request
     fetch->max_count = (size_t)RJ_MAX(1, RJ_MIN(request->max_count, max_count));
     fetch->max_bytes =
         (size_t)(request->max_bytes > 0 ? RJ_MIN(request->max_bytes, max_bytes) : max_bytes);
-    fetch->max_examined = EXAMINED_MAX;
+    fetch->max_examined = rj_filter_stride(pull->filter);
     fetch->sieve = rj_filter_sieve(pull->filter);
     if (request->hold_ms > 0)
         pull->deadline_ms = rj_monotonic_ms() + RJ_MIN(request->hold_ms, RJ_PULL_HOLD_MAX_MS);

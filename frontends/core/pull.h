@@ -25,6 +25,7 @@ struct rj_pull_request {
     bool has_expression;
     rj_str expression_type, expression;
     int64_t subscription_version;
+    bool type_is_unreliable; /* This client says TAG though it subscribes by SQL92. */
 };
 
 enum rj_pull_outcome {

@@ -1,6 +1,7 @@
 /* The requests by which clients join groups, find each other and lock queues. */
 #include "common/clock.h"
 #include "common/json.h"
+#include "frontends/core/conflicts.h"
 #include "frontends/core/members.h"
 #include "frontends/core/producers.h"
 #include "frontends/core/queue_locks.h"
@@ -102,7 +103,12 @@ static void join_each(struct rj_call *call, const json_t *body, const char *key,
     json_array_foreach (json_object_get(body, key), i, each) {
         rj_error why;
         rj_refusal refusal = join_one(call, client_id, each, &why);
-        if (refusal)
+        /* The core has logged a conflict. Clients learn the broker's version, which some pulls
+         * need, only from a heartbeat that succeeds: so one with other groups does. */
+        bool conflicts = refusal == RJ_REFUSED_PERMISSION;
+        if (conflicts && json_array_size(json_object_get(body, key)) > 1)
+            continue;
+        if (refusal && !conflicts)
             rj_log_limited(&call->core->setup.logger, &call->core->complaints, RJ_LOG_WARN,
                            "client %.*s cannot join: %s", RJ_SHOW(client_id), why.text);
         if (refusal && refusal != RJ_REFUSED_NO_GROUP && !*first) {
@@ -142,9 +148,9 @@ void rj_on_rebalance(rj_client *client, rj_str group)
     rj_frame_end(&frame, RJ_NO_STR);
 }
 
-static void put_member_id(void *out, const struct rj_member *member)
+static void put_member_id(void *out, rj_str client_id)
 {
-    rj_json_put_str(out, NULL, member->client_id);
+    rj_json_put_str(out, NULL, client_id);
 }
 
 rj_refusal rj_handle_member_ids(struct rj_call *call)
@@ -154,7 +160,8 @@ rj_refusal rj_handle_member_ids(struct rj_call *call)
     rj_buf body = {0};
     rj_json_begin(&body);
     rj_json_open_array(&body, "consumerIdList");
-    bool offline = rj_members_each(call->core, group, put_member_id, &body, call->err);
+    bool offline =
+        rj_members_each_id(&call->session->client, group, put_member_id, &body, call->err);
     rj_json_close_array(&body);
     rj_json_close_object(&body);
     return rj_reply_body_unless(call, offline ? RJ_REFUSED_FAULT : RJ_ACCEPTED, &body);
@@ -169,7 +176,8 @@ static void put_subscription(rj_buf *out, const struct rj_subscription *subscrip
     for (size_t i = 0; i < rj_filter_tag_count(filter); i++)
         rj_json_put_int(out, NULL, rj_java_hash(0, rj_filter_tag(filter, i)));
     rj_json_close_array(out);
-    rj_json_put_str(out, "expressionType", RJ_STR("TAG"));
+    rj_json_put_str(out, "expressionType",
+                    rj_filter_is_sql(filter) ? RJ_STR("SQL92") : RJ_STR("TAG"));
     rj_json_put_str(out, "subString", rj_filter_expression(filter));
     rj_json_put_int(out, "subVersion", subscription->version);
     rj_json_open_array(out, "tagsSet");
@@ -178,6 +186,18 @@ static void put_subscription(rj_buf *out, const struct rj_subscription *subscrip
     rj_json_close_array(out);
     rj_json_put_str(out, "topic", subscription->topic);
     rj_json_close_object(out);
+}
+
+/* Fields of our own, which Apache's tools pass over. */
+static void put_conflict(rj_buf *out, const struct rj_member *member)
+{
+    const struct rj_member *rival = rj_conflicts_rival(member);
+    if (!rival)
+        return;
+    rj_error conflict;
+    rj_conflicts_describe(member, rival, &conflict);
+    rj_json_put_str(out, "conflict", rj_str_of(conflict.text));
+    rj_json_put_bool(out, "refused", member->barred);
 }
 
 /* The last member is the one heard from last; its settings stand for the group's. */
@@ -191,6 +211,7 @@ static void put_connection(void *out, const struct rj_member *member)
     rj_json_put_str(out, "clientId", member->client_id);
     rj_json_put_str(out, "language", rj_str_of(rj_language_name(member->language)));
     rj_json_put_int(out, "version", member->version);
+    put_conflict(out, member);
     rj_json_close_object(out);
     if (member->group_link.next != &member->group->members)
         return;
@@ -200,7 +221,7 @@ static void put_connection(void *out, const struct rj_member *member)
     rj_json_put_str(out, "messageModel", rj_str_of(message_models[member->message_model]));
     rj_json_open_object(out, "subscriptionTable");
     for (size_t i = 0; i < member->subscription_count; i++) {
-        if (member->subscriptions[i].usable)
+        if (!member->subscriptions[i].fault)
             put_subscription(out, &member->subscriptions[i]);
     }
     rj_json_close_object(out);
@@ -213,7 +234,8 @@ rj_refusal rj_handle_connections(struct rj_call *call)
     rj_buf body = {0};
     rj_json_begin(&body);
     rj_json_open_array(&body, "connectionSet");
-    rj_refusal refusal = rj_members_each(call->core, group, put_connection, &body, call->err);
+    rj_refusal refusal =
+        rj_members_each_with_barred(call->core, group, put_connection, &body, call->err);
     rj_json_close_object(&body);
     return rj_reply_body_unless(call, refusal, &body);
 }
@@ -225,6 +247,8 @@ static rj_refusal check_filter(struct rj_call *call, const json_t *body)
     rj_filter *filter;
     rj_refusal refusal =
         rj_filter_compile(subscription.type, subscription.expression, &filter, call->err);
+    if (!refusal)
+        refusal = rj_filter_permit(filter, call->core->conf, call->err);
     rj_filter_release(filter);
     return rj_reply_unless(call, refusal);
 }

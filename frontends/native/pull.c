@@ -24,6 +24,7 @@ rj_refusal rj_handle_pull(struct rj_call *call)
         .expression_type = rj_command_field(call->command, "expressionType"),
         .expression = rj_command_field(call->command, "subscription"),
         .subscription_version = rj_optional_i64(in, "subVersion", 0),
+        .type_is_unreliable = call->command->head.language == RJ_LANGUAGE_GO,
     };
     RJ_REQUIRE_FIELDS(call);
     if (flags & CLASS_FILTER)
