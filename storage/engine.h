@@ -35,6 +35,7 @@ enum rj_table {
     RJ_TABLE_GROUPS,
     RJ_TABLE_OFFSETS,
     RJ_TABLE_PENDING,
+    RJ_TABLE_LEASES,
 };
 
 /* A group's place in one queue. */

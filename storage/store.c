@@ -25,7 +25,7 @@ enum {
 static const char *const table_names[] = {
     [RJ_TABLE_META] = "meta",       [RJ_TABLE_TOPICS] = "topics",   [RJ_TABLE_DOOMED] = "doomed",
     [RJ_TABLE_QUEUES] = "queues",   [RJ_TABLE_JOURNAL] = "journal", [RJ_TABLE_GROUPS] = "groups",
-    [RJ_TABLE_OFFSETS] = "offsets", [RJ_TABLE_PENDING] = "pending",
+    [RJ_TABLE_OFFSETS] = "offsets", [RJ_TABLE_PENDING] = "pending", [RJ_TABLE_LEASES] = "leases",
 };
 
 static char *copy_directory(const char *path)

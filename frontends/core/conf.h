@@ -30,6 +30,9 @@
     X(INT, conflict_grace_ms, "consumerConflictGraceMs", "120000", \
       "How long such a conflict may last, as in a rolling change, before it is logged", .min = 0, \
       .max = 86400000, .live = true) \
+    X(INT, lock_lease_ms, "lockMaxLiveTime", "60000", \
+      "Milliseconds that a queue lock lasts after its last renewal; clients rely on 30000", \
+      .min = 100, .max = 3600000) \
     X(INT, sync_timeout_ms, "syncFlushTimeout", "5000", \
       "Milliseconds that a send waits for the disk before it gets FLUSH_DISK_TIMEOUT", .min = 1, \
       .max = 3600000, .live = true) \

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "frontends/core/courier.h"
+#include "frontends/core/fences.h"
 #include "frontends/core/groups.h"
 #include "frontends/core/properties.h"
 #include "frontends/core/queue_locks.h"
@@ -19,6 +20,8 @@ static rj_status start(rj_core *core, rj_error *err)
     RJ_TRY(rj_durations_parse("messageDelayLevel", core->conf->delay_levels, &core->delay_levels,
                               err));
     RJ_TRY(rj_groups_load(core, err));
+    RJ_TRY(rj_queue_locks_open(core, err));
+    RJ_TRY(rj_fences_open(core, err));
     RJ_TRY(rj_topics_make_built_in(core, err));
     RJ_TRY(rj_pool_start("rj-read", READER_THREADS, &core->readers, err));
     return rj_couriers_start(core, err);
@@ -51,7 +54,8 @@ void rj_core_close(rj_core *core)
     rj_couriers_stop(core);
     rj_pool_stop(core->readers);
     rj_groups_free(core);
-    rj_queue_locks_free(core);
+    rj_queue_locks_close(core);
+    rj_fences_close(core);
     rj_buf_free(&core->added_properties);
     pthread_mutex_destroy(&core->change_lock);
     pthread_mutex_destroy(&core->groups_lock);

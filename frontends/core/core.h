@@ -34,6 +34,8 @@ typedef struct rj_core {
     struct rj_durations delay_levels;
     struct rj_courier *couriers[2];
     rj_log_limit complaints;
+    struct rj_queue_locks *queue_locks;
+    struct rj_fences *fences;
 
     pthread_mutex_t change_lock; /* One change to a topic or group at a time; held across I/O. */
 
@@ -42,9 +44,6 @@ typedef struct rj_core {
     struct rj_roster *producer_groups, *producer_ids;
     size_t producer_count;
     size_t letter_bytes, relay_bytes;
-    struct rj_queue_lock *queue_locks;
-    size_t queue_lock_bytes;
-    int64_t queue_locks_swept_ms;
 } rj_core;
 
 /* Loads the groups and makes the built-in topics. May block. */

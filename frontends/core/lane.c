@@ -7,6 +7,7 @@
 #include "frontends/core/producers.h"
 #include "frontends/core/pull.h"
 #include "frontends/core/relay.h"
+#include "frontends/core/resets.h"
 
 enum { UPKEEP_INTERVAL_MS = 5000 };
 
@@ -41,6 +42,7 @@ void rj_lane_tick(rj_lane *lane)
         rj_members_expire(client, now_ms);
         rj_producers_expire(client, now_ms);
     }
+    rj_resets_follow_up(lane->core, now_ms);
     shed_buffers(lane);
 }
 

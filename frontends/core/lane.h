@@ -9,6 +9,7 @@
 typedef struct rj_client rj_client;
 struct rj_receipt;
 struct rj_pulled;
+struct rj_reset_notice;
 
 /* The frontend's note of which request to answer. The core only keeps it. */
 typedef struct rj_ticket {
@@ -20,6 +21,7 @@ struct rj_lane_handler {
     void (*on_stored)(rj_client *client, rj_ticket ticket, const struct rj_receipt *receipt);
     void (*on_pulled)(rj_client *client, rj_ticket ticket, const struct rj_pulled *pulled);
     void (*on_rebalance)(rj_client *client, rj_str group);
+    void (*on_reset)(rj_client *client, const struct rj_reset_notice *notice);
     /* Asks a producer what became of the transaction of this encoded record. */
     void (*on_check)(rj_client *client, rj_str record);
     /* Passes on a reply, and returns the number by which the client will acknowledge it. */

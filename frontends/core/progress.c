@@ -1,5 +1,6 @@
 #include "frontends/core/progress.h"
 
+#include "frontends/core/fences.h"
 #include "frontends/core/members.h"
 #include "frontends/core/topics.h"
 #include "storage/offsets.h"
@@ -21,8 +22,8 @@ rj_refusal rj_progress_commit(rj_core *core, struct rj_place place, int64_t queu
     RJ_REQUIRE(rj_topics_find(core, place.topic, &topic, err));
     rj_refusal refusal;
     if (is_known_queue(core, topic, place.queue_id))
-        refusal = rj_refusal_of(rj_store_commit_offset(core->store, place.group, topic,
-                                                       place.queue_id, queue_offset, err));
+        refusal = rj_fences_commit(core, (struct rj_course){place.group, topic},
+                                   (struct rj_position){place.queue_id, queue_offset}, err);
     else
         refusal = rj_refuse(err, RJ_REFUSED_INVALID, "topic %s has no queue %d", topic->name.data,
                             place.queue_id);

@@ -9,7 +9,7 @@ struct rj_place {
     int32_t queue_id;
 };
 
-/* The offset may go backwards. It is on disk within a second. */
+/* The offset may go backwards. It is on disk within a second, unless a reset has outdated it. */
 rj_refusal rj_progress_commit(rj_core *core, struct rj_place place, int64_t queue_offset,
                               rj_error *err);
 

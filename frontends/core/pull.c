@@ -6,7 +6,6 @@
 #include "frontends/core/groups.h"
 #include "frontends/core/subscriptions.h"
 #include "frontends/core/topics.h"
-#include "storage/offsets.h"
 
 enum {
     READS_PER_CLIENT_MAX = 4,
@@ -24,6 +23,7 @@ enum state {
 struct pull {
     rj_client *client;
     rj_ticket ticket;
+    rj_str group; /* Its bytes follow, once the pull is kept. */
     rj_filter *filter;
     struct rj_fetch fetch;
     int64_t asked_offset;
@@ -68,6 +68,27 @@ static void refuse(const struct pull *pull, rj_refusal refusal, const char *why)
     pull->client->lane->handler->on_pulled(pull->client, pull->ticket, &pulled);
 }
 
+static struct rj_course course_of(const struct pull *pull)
+{
+    return (struct rj_course){pull->group, pull->fetch.topic};
+}
+
+/* Answers a pull that a reset has outdated. Tells whether it did. */
+static bool redirect(const struct pull *pull)
+{
+    rj_lane *lane = pull->client->lane;
+    struct rj_position asked = {pull->fetch.queue_id, pull->asked_offset};
+    int64_t offset = rj_fences_redirect(lane->core, course_of(pull), asked);
+    if (offset < 0)
+        return false;
+    struct rj_pulled pulled = {
+        .outcome = RJ_PULL_RESET,
+        .range = rj_store_range(lane->core->store, pull->fetch.topic, asked.queue_id),
+        .next_offset = offset};
+    lane->handler->on_pulled(pull->client, pull->ticket, &pulled);
+    return true;
+}
+
 static struct rj_pulled outcome_of(const struct pull *pull, rj_str records)
 {
     const struct rj_fetch *fetch = &pull->fetch;
@@ -110,6 +131,8 @@ static bool conclude(struct pull *pull, rj_status status, rj_str records, const 
         return false;
     } else {
         struct rj_pulled pulled = outcome_of(pull, records);
+        rj_fences_note_pulled(lane->core, course_of(pull),
+                              (struct rj_position){pull->fetch.queue_id, pulled.next_offset});
         lane->handler->on_pulled(pull->client, pull->ticket, &pulled);
     }
     return true;
@@ -121,6 +144,8 @@ static enum progress try_from_memory(struct pull *pull)
 {
     rj_lane *lane = pull->client->lane;
     rj_error why;
+    if (redirect(pull))
+        return ANSWERED;
     rj_buf_clear(&lane->records);
     pull->fetch.may_wait = false;
     rj_status status = rj_store_fetch(lane->core->store, &pull->fetch, &lane->records, &why);
@@ -238,6 +263,16 @@ void rj_pulls_resume(rj_client *client)
         try_again(pull); /* NOLINT(clang-analyzer-unix.Malloc): an ended pull has left the list. */
 }
 
+void rj_pulls_wake(rj_client *client, struct rj_course course)
+{
+    RJ_LIST_EACH (struct pull, pull, &client->pulls, client_link) {
+        if (pull->state == PARKED && pull->fetch.topic == course.topic &&
+            rj_str_equal(pull->group, course.group) &&
+            rj_store_unwatch(client->lane->core->store, &pull->watch))
+            try_again(pull);
+    }
+}
+
 void rj_pulls_expire(rj_lane *lane, int64_t now_ms)
 {
     if (now_ms < lane->first_deadline_ms)
@@ -296,8 +331,9 @@ static rj_refusal admit(rj_client *client, const struct rj_pull_request *request
     RJ_REQUIRE(check_access(core, place, &fetch->topic, err));
     RJ_REQUIRE(rj_subscriptions_choose(client, request, &pull->filter, err));
     if (request->commit_offset >= 0)
-        RJ_REQUIRE(rj_refusal_of(rj_store_commit_offset(
-            core->store, place.group, fetch->topic, place.queue_id, request->commit_offset, err)));
+        RJ_REQUIRE(rj_fences_commit(core, course_of(pull),
+                                    (struct rj_position){place.queue_id, request->commit_offset},
+                                    err));
     int64_t max_count = core->conf->pull_max_count, max_bytes = core->conf->pull_max_bytes;
     fetch->queue_id = place.queue_id;
     fetch->queue_offset = pull->asked_offset = request->queue_offset;
@@ -324,10 +360,11 @@ static rj_refusal keep(const struct pull *pull, enum progress progress, rj_error
         return rj_refuse(err, RJ_REFUSED_FAULT,
                          "this connection has too many pulls waiting; the limit is %d%s", limit,
                          crowded ? " while others have many" : "");
-    struct pull *kept = malloc(sizeof *kept);
+    struct pull *kept = malloc(sizeof *kept + pull->group.size);
     if (!kept)
         return rj_refuse_nomem(err);
     *kept = *pull;
+    kept->group.data = memcpy(kept + 1, pull->group.data, pull->group.size);
     rj_list_init(&kept->state_link);
     rj_list_append(&client->pulls, &kept->client_link);
     client->pull_count += kept->weight;
@@ -340,7 +377,7 @@ static rj_refusal keep(const struct pull *pull, enum progress progress, rj_error
 rj_refusal rj_pull(rj_client *client, const struct rj_pull_request *request, rj_ticket ticket,
                    rj_error *err)
 {
-    struct pull pull = {.client = client, .ticket = ticket};
+    struct pull pull = {.client = client, .ticket = ticket, .group = request->place.group};
     rj_refusal refusal = admit(client, request, &pull, err);
     enum progress progress = refusal ? ANSWERED : try_from_memory(&pull);
     if (progress != ANSWERED)

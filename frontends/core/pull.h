@@ -3,6 +3,7 @@
 #ifndef RJ_CORE_PULL_H
 #define RJ_CORE_PULL_H
 
+#include "frontends/core/fences.h"
 #include "frontends/core/progress.h"
 #include "storage/fetch.h"
 
@@ -34,6 +35,7 @@ enum rj_pull_outcome {
     RJ_PULL_AT_END,    /* Nothing new. */
     RJ_PULL_TOO_EARLY, /* The offset has expired. */
     RJ_PULL_TOO_LATE,  /* The queue has not reached the offset. */
+    RJ_PULL_RESET,     /* The group has been moved to the next offset. */
 };
 
 struct rj_pulled {
@@ -52,6 +54,9 @@ rj_refusal rj_pull(rj_client *client, const struct rj_pull_request *request, rj_
 
 /* The client is no longer congested. */
 void rj_pulls_resume(rj_client *client);
+
+/* Has the client's waiting pulls of that course look again. */
+void rj_pulls_wake(rj_client *client, struct rj_course course);
 
 /* For the lane. */
 void rj_pulls_expire(rj_lane *lane, int64_t now_ms);

@@ -1,5 +1,4 @@
 /* The requests by which clients join groups, find each other and lock queues. */
-#include "common/clock.h"
 #include "common/json.h"
 #include "frontends/core/conflicts.h"
 #include "frontends/core/members.h"
@@ -269,13 +268,16 @@ static rj_refusal lock_queues(struct rj_call *call, const json_t *body)
     rj_buf reply = {0};
     rj_json_begin(&reply);
     rj_json_open_array(&reply, "lockOKMQSet");
+    bool must_save = false;
     size_t i;
     const json_t *queue;
     json_array_foreach (json_object_get(body, "mqSet"), i, queue) {
         struct rj_place place = place_of(body, queue);
-        if (rj_queue_lock(call->core, place, rj_json_str(body, "clientId"), rj_monotonic_ms()))
+        if (rj_queue_lock(call->core, place, rj_json_str(body, "clientId"), &must_save))
             rj_put_message_queue(call->core, &reply, place.topic, place.queue_id);
     }
+    if (must_save)
+        rj_queue_locks_save(call->core);
     rj_json_close_array(&reply);
     rj_json_close_object(&reply);
     return rj_reply_body_unless(call, RJ_ACCEPTED, &reply);

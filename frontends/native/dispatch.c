@@ -6,7 +6,7 @@
 #include "frontends/native/handlers.h"
 
 enum { JOBS_PER_SESSION_MAX = 4 };
-enum place { ON_LOOP, ON_WORKER };
+enum place { ON_LOOP, ON_WORKER, ON_WORKER_IN_TURN /* No later request overtakes it. */ };
 
 static const struct request {
     int code;
@@ -42,6 +42,7 @@ static const struct request {
     ROW(GET_MIN_OFFSET, ON_LOOP, rj_handle_min_offset),
     ROW(SEARCH_OFFSET_BY_TIMESTAMP, ON_WORKER, rj_handle_offset_by_time),
     ROW(GET_EARLIEST_MSG_STORETIME, ON_WORKER, rj_handle_earliest_time),
+    ROW(INVOKE_BROKER_TO_RESET_OFFSET, ON_WORKER, rj_handle_reset),
     ROW(VIEW_MESSAGE_BY_ID, ON_WORKER, rj_handle_view_message),
     ROW(QUERY_MESSAGE, ON_WORKER, rj_handle_query_message),
     ROW(HEART_BEAT, ON_WORKER, rj_handle_heartbeat),
@@ -52,7 +53,7 @@ static const struct request {
     ROW(GET_ALL_PRODUCER_INFO, ON_WORKER, rj_handle_all_producers),
     ROW(CHECK_CLIENT_CONFIG, ON_WORKER, rj_handle_check_filter),
     ROW(LOCK_BATCH_MQ, ON_WORKER, rj_handle_lock_queues),
-    ROW(UNLOCK_BATCH_MQ, ON_WORKER, rj_handle_unlock_queues),
+    ROW(UNLOCK_BATCH_MQ, ON_WORKER_IN_TURN, rj_handle_unlock_queues),
     ROW(UPDATE_AND_CREATE_TOPIC, ON_WORKER, rj_handle_put_topic),
     ROW(DELETE_TOPIC_IN_BROKER, ON_WORKER, rj_handle_delete_topic),
     ROW(GET_TOPIC_CONFIG, ON_LOOP, rj_handle_topic),
@@ -145,7 +146,8 @@ static void start_job(struct rj_session *session, const struct request *request,
     *job =
         (struct job){.task.run = run_job, .session = session, .request = request, .command = copy};
     /* Later sends must not overtake one that waits for its topic, nor a verdict an earlier one. */
-    job->holds_conn = ++session->jobs >= JOBS_PER_SESSION_MAX || request->provide;
+    job->holds_conn = ++session->jobs >= JOBS_PER_SESSION_MAX || request->provide ||
+                      request->place == ON_WORKER_IN_TURN;
     if (job->holds_conn)
         rj_conn_hold(session->conn);
     rj_client_retain(&session->client);
@@ -181,7 +183,7 @@ void rj_dispatch(struct rj_session *session, const struct rj_command *command)
         /* A sender can turn to another broker at once. The others see the connection close. */
         if (request->handle == rj_handle_send)
             rj_reply_refusal(out, &command->head, RJ_REFUSED_UNAVAILABLE, "the broker is stopping");
-    } else if (request->place == ON_WORKER) {
+    } else if (request->place != ON_LOOP) {
         start_job(session, request, command);
     } else {
         rj_refusal refusal = run(request->handle, session, command, out, request->lack);

@@ -30,6 +30,10 @@ void rj_on_rebalance(rj_client *client, rj_str group);
 rj_handler rj_handle_producer_connections, rj_handle_all_producers;
 void rj_on_check(rj_client *client, rj_str bytes);
 
+/* resets.c */
+rj_handler rj_handle_reset;
+void rj_on_reset(rj_client *client, const struct rj_reset_notice *notice);
+
 /* relay.c */
 rj_handler rj_handle_reply, rj_provide_reply_topic;
 int32_t rj_on_reply(rj_client *client, rj_str producer_group, const struct rj_record *message);

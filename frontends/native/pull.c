@@ -49,6 +49,7 @@ void rj_on_pulled(rj_client *client, rj_ticket ticket, const struct rj_pulled *p
         [RJ_PULL_AT_END] = {RJ_REPLY_PULL_NOT_FOUND, "OFFSET_OVERFLOW_ONE"},
         [RJ_PULL_TOO_EARLY] = {RJ_REPLY_PULL_OFFSET_MOVED, "OFFSET_TOO_SMALL"},
         [RJ_PULL_TOO_LATE] = {RJ_REPLY_PULL_OFFSET_MOVED, "OFFSET_OVERFLOW_BADLY"},
+        [RJ_PULL_RESET] = {RJ_REPLY_PULL_OFFSET_MOVED, "OFFSET_RESET"},
     };
     struct rj_head request = rj_head_of(ticket);
     rj_buf *out = rj_conn_output(rj_session_of(client)->conn);

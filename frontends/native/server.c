@@ -64,6 +64,7 @@ static const struct rj_conn_handler conn_handler = {
 static const struct rj_lane_handler lane_handler = {.on_stored = rj_on_stored,
                                                     .on_pulled = rj_on_pulled,
                                                     .on_rebalance = rj_on_rebalance,
+                                                    .on_reset = rj_on_reset,
                                                     .on_check = rj_on_check,
                                                     .on_reply = rj_on_reply,
                                                     .on_relayed = rj_on_relayed,
