@@ -1,6 +1,7 @@
 """The endpoints that a scenario opens in an official client, alike for Java and Go."""
 
 import json
+import time
 import uuid
 from base64 import b64decode, b64encode
 from dataclasses import asdict, dataclass, field
@@ -28,6 +29,10 @@ def persistently(action, *arguments, **options):
             return None
 
     return eventually(f"{action.__name__} to work", attempt)[0]
+
+
+def now_ms():
+    return time.time_ns() // 1_000_000
 
 
 def unique(prefix):
@@ -60,6 +65,7 @@ class Sent:
     offset: int
     id: str
     offset_id: str
+    recall_handle: str | None = None
 
 
 @dataclass
@@ -71,6 +77,8 @@ class Received:
     body: bytes
     flag: int
     properties: dict[str, str]
+    reconsume_times: int
+    seen_ms: int = field(compare=False)
 
     @classmethod
     def of(cls, given):
@@ -97,8 +105,8 @@ def bodies(messages):
 class Endpoint:
     """Java endpoints also take `binary` (ROCKETMQ headers) and `vip` (the second port)."""
 
-    def __init__(self, driver, namesrv, role, **options):
-        self.name = unique(role)
+    def __init__(self, driver, namesrv, role, name=None, **options):
+        self.name = name or unique(role)  # Also its instanceName.
         self.group = options.setdefault("group", unique("group"))
         self._driver = driver
         self._open = True
@@ -128,9 +136,23 @@ class Producer(Endpoint):
         assert all(each.status == "SEND_OK" for each in sent), sent
         return sent
 
+    def recall(self, topic, handle):
+        """Java 5 only. Returns the message's id."""
+        return self._call("recall", topic=topic, handle=handle)
+
+
+class Transactor(Producer):
+    """Sends half messages. The property `verdicts` lists what it says of one: first by itself, then
+    to each check that it gets. The words are commit, rollback, and unknown, which follows the last.
+    """
+
+    def checks(self, body):
+        """The checks of one message so far, in the order of their coming."""
+        return [each for each in map(Received.of, self._call("checks")) if each.body == body]
+
 
 class Subscriber(Endpoint):
-    """A push or lite pull consumer, which receives in the background."""
+    """A push or lite pull consumer, which receives in the background by `tags` or by `sql`."""
 
     def __init__(self, *arguments, **options):
         super().__init__(*arguments, **options)

@@ -19,6 +19,12 @@ class Behaviour:
     pull_of_equal_hash: Response
     # The Go client hashes a tag outside ASCII wrongly; a broker that trusts it hides the messages.
     go_push_matches_any_tag: bool
+    # SQL92 needs no enablePropertyFilter.
+    sql_by_default: bool
+    # SQL92 also takes ==, !=, && and ||, and a refusal names the position.
+    extends_sql: bool
+    # An id is listed once, and refuseConflictingConsumers keeps conflicting members out.
+    guards_groups: bool
     # With accessMessageInMemoryMaxRatio=0 no queue counts as young, so a new group starts where it
     # asks to. Otherwise it replays every queue that still has its first message.
     ages_queues_by_ratio: bool
@@ -34,6 +40,16 @@ class Behaviour:
     registers_on_reconnect: bool
     # A name server expires a silent broker after the timeout that it registered with.
     honours_heartbeat_timeout: bool
+    # The TIMER_ properties hold a message back. Otherwise they mean nothing.
+    has_timers: bool
+    # How much sooner than asked a timed message may come.
+    timer_early_ms: int
+    # A topic's message.type refuses other messages. Apache leaves that to its proxy.
+    enforces_message_type: bool
+    # A round in which no producer is asked, for immunity or for want of one, counts as a check.
+    counts_unsent_checks: bool
+    # A second commit of one half message delivers it again.
+    repeats_commits: bool
 
     def offset_at(self, time_ms, records):
         """The queue offset for a time that lies between two of the records."""
@@ -52,6 +68,9 @@ BEHAVIOURS = {
         send_to_unwritable_topic=Response.NO_PERMISSION,
         pull_of_equal_hash=Response.PULL_RETRY_IMMEDIATELY,
         go_push_matches_any_tag=True,
+        sql_by_default=True,
+        extends_sql=True,
+        guards_groups=True,
         ages_queues_by_ratio=True,
         time_means_nearest=False,
         delete_drops_offsets=True,
@@ -59,6 +78,11 @@ BEHAVIOURS = {
         embeds_name_server=True,
         registers_on_reconnect=True,
         honours_heartbeat_timeout=True,
+        has_timers=True,
+        timer_early_ms=0,
+        enforces_message_type=True,
+        counts_unsent_checks=False,
+        repeats_commits=False,
     ),
     "apache4": Behaviour(
         lacks=frozenset(
@@ -66,6 +90,7 @@ BEHAVIOURS = {
                 Request.GET_TOPIC_CONFIG,
                 Request.GET_SUBSCRIPTIONGROUP_CONFIG,
                 Request.LITE_PULL_MESSAGE,
+                Request.RECALL_MESSAGE,
             }
         ),
         invalid_parameter=Response.SYSTEM_ERROR,
@@ -73,6 +98,9 @@ BEHAVIOURS = {
         send_to_unwritable_topic=Response.SUCCESS,
         pull_of_equal_hash=Response.SUCCESS,
         go_push_matches_any_tag=False,
+        sql_by_default=False,
+        extends_sql=False,
+        guards_groups=False,
         ages_queues_by_ratio=True,
         time_means_nearest=True,
         delete_drops_offsets=False,
@@ -80,6 +108,11 @@ BEHAVIOURS = {
         embeds_name_server=False,
         registers_on_reconnect=False,
         honours_heartbeat_timeout=False,
+        has_timers=False,
+        timer_early_ms=0,
+        enforces_message_type=False,
+        counts_unsent_checks=True,
+        repeats_commits=True,
     ),
     "apache5": Behaviour(
         lacks=frozenset(),
@@ -88,6 +121,9 @@ BEHAVIOURS = {
         send_to_unwritable_topic=Response.SUCCESS,
         pull_of_equal_hash=Response.SUCCESS,
         go_push_matches_any_tag=False,
+        sql_by_default=False,
+        extends_sql=False,
+        guards_groups=False,
         ages_queues_by_ratio=False,
         time_means_nearest=False,
         delete_drops_offsets=True,
@@ -95,5 +131,10 @@ BEHAVIOURS = {
         embeds_name_server=False,
         registers_on_reconnect=False,
         honours_heartbeat_timeout=True,
+        has_timers=True,
+        timer_early_ms=1000,
+        enforces_message_type=False,
+        counts_unsent_checks=True,
+        repeats_commits=True,
     ),
 }

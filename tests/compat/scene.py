@@ -7,7 +7,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from compat.clients import Admin, Producer, Puller, Subscriber, eventually, unique
+from compat.clients import Admin, Producer, Puller, Subscriber, Transactor, eventually, unique
 from compat.differences import BEHAVIOURS
 from compat.drivers import CLIENTS, JAVA, Driver
 from support.codes import Request, Response
@@ -17,12 +17,27 @@ from support.wire import create_topic_request, request
 each_client = pytest.mark.parametrize("client", CLIENTS)
 each_java_client = pytest.mark.parametrize("client", JAVA)
 
+# Senders use the first two levels, and retries the others.
+DELAY_LEVELS_S = (2, 4, 1, 2, 3)
+CHECK_MAX = 6
+
 # The brokers that scenarios share, each with a name server to itself.
 SETUPS = {
     "default": {},
     "strict": {"flushDiskType": "SYNC_FLUSH", "autoCreateTopicEnable": False},
     # A new group replays a queue that is still all in memory, wherever it asked to start.
     "cold": {"accessMessageInMemoryMaxRatio": 0},
+    "hasty": {
+        "messageDelayLevel": " ".join(f"{seconds}s" for seconds in DELAY_LEVELS_S),
+        "recallMessageEnable": True,
+        "transactionTimeOut": 2000,
+        "transactionCheckInterval": 1000,
+        "transactionCheckMax": CHECK_MAX,
+        # Apache 5 goes on checking until it has written a verdict down.
+        "transactionOpBatchInterval": 100,
+    },
+    "sql": {"enablePropertyFilter": True, "filterSupportRetry": True},
+    "guarded": {"refuseConflictingConsumers": True},
 }
 
 
@@ -136,6 +151,9 @@ class Scene(ExitStack):
 
     def producer(self, client, **options):
         return self._open(Producer, client, "producer", options)
+
+    def transactor(self, client, **options):
+        return self._open(Transactor, client, "transactor", options)
 
     def subscriber(self, client, topic, style="push", start="FIRST_OFFSET", **options):
         if (client, style) == ("java5", "lite"):

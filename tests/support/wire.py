@@ -214,16 +214,23 @@ def pull_request(
 
 
 def heartbeat_request(
-    client_id: str, group: str, subscriptions: Mapping[str, str], model: str = "CLUSTERING"
+    client_id: str,
+    group: str,
+    subscriptions: Mapping[str, str],
+    model: str = "CLUSTERING",
+    **fields: object,
 ) -> Command:
-    """The heartbeat of a push consumer; `subscriptions` maps topics to tag expressions."""
+    """The heartbeat of a push consumer.
+
+    `subscriptions` maps topics to expressions, and `fields` go into each subscription.
+    """
     consumer = {
         "groupName": group,
         "consumeType": "CONSUME_PASSIVELY",
         "messageModel": model,
         "consumeFromWhere": "CONSUME_FROM_FIRST_OFFSET",
         "unitMode": False,
-        "subscriptionDataSet": [_subscription(*item) for item in subscriptions.items()],
+        "subscriptionDataSet": [_subscription(*item) | fields for item in subscriptions.items()],
     }
     body = {"clientID": client_id, "producerDataSet": [], "consumerDataSet": [consumer]}
     return request(Request.HEART_BEAT, dump_json(body))

@@ -17,7 +17,7 @@ COUNT = 10_000
 REFUSED = "refused"
 
 # What docs/filters.md lists: Apache's verdict on one message, and ours.
-MESSAGE = {"a": "5", "zero": "0", "wide": "５"}
+MESSAGE = {"a": "5", "zero": "0", "wide": "５", "long": "5." + "0" * 511}
 DIFFERENCES = {
     "a == 5": (REFUSED, "T"),
     "a != 5": (REFUSED, "F"),
@@ -26,9 +26,11 @@ DIFFERENCES = {
     "zero = 0.0": (REFUSED, "T"),
     "zero = 0L AND FALSE": ("unfinished", "F"),
     "a = 5 junk": ("unfinished", REFUSED),
+    "a = 007": ("unfinished", REFUSED),
     "a LIKE '5%'": ("unfinished", REFUSED),
     "a = --5": ("T", REFUSED),
     "wide = 5": ("T", "E"),
+    "long = 5.0": ("T", "E"),
     "(" * 129 + "TRUE" + ")" * 129: ("T", REFUSED),
 }
 

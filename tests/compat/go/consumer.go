@@ -37,6 +37,9 @@ func (r request) consumerOptions() []consumer.Option {
 }
 
 func (r request) selector() consumer.MessageSelector {
+	if r.SQL != "" {
+		return consumer.MessageSelector{Type: consumer.SQL92, Expression: r.SQL}
+	}
 	return consumer.MessageSelector{Type: consumer.TAG, Expression: r.Tags}
 }
 
@@ -51,6 +54,9 @@ func describe(messages []*primitive.MessageExt) []object {
 			"body":       m.Body,
 			"flag":       m.Flag,
 			"properties": m.GetProperties(),
+
+			"reconsume_times": m.ReconsumeTimes,
+			"seen_ms":         time.Now().UnixMilli(),
 		})
 	}
 	return described
@@ -90,11 +96,11 @@ func (s *subscriber) allocate(group, self string, queues []*primitive.MessageQue
 	return share
 }
 
-func (s *subscriber) keep(_ context.Context, messages ...*primitive.MessageExt) (consumer.ConsumeResult, error) {
+func (s *subscriber) keep(ctx context.Context, messages ...*primitive.MessageExt) (consumer.ConsumeResult, error) {
 	s.lock.Lock()
 	defer s.lock.Unlock()
 	s.received = append(s.received, describe(messages)...)
-	return consumer.ConsumeSuccess, nil
+	return answer(ctx, messages), nil
 }
 
 func (s *subscriber) perform(r request) (any, error) {
@@ -119,7 +125,11 @@ func (s *subscriber) close() error {
 
 func openPush(r request, log *clientLog) (endpoint, error) {
 	s := &subscriber{opened: r, log: log}
-	c, err := rocketmq.NewPushConsumer(s.options()...)
+	options := s.options()
+	if r.Retries != nil {
+		options = append(options, consumer.WithMaxReconsumeTimes(*r.Retries))
+	}
+	c, err := rocketmq.NewPushConsumer(options...)
 	if err != nil {
 		return nil, err
 	}

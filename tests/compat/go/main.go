@@ -31,11 +31,13 @@ type request struct {
 	Group     string
 	Topic     string
 	Tags      string
+	SQL       string
 	Codec     string
 	Model     string
 	Start     string
 	Timestamp string
 	Orderly   bool
+	Retries   *int32
 
 	Mode     string
 	Messages []outgoing
@@ -122,6 +124,8 @@ func (d *driver) open(r request) (endpoint, error) {
 	switch r.Role {
 	case "producer":
 		return openSender(r)
+	case "transactor":
+		return openTransactor(r)
 	case "push":
 		return openPush(r, d.log)
 	case "lite":

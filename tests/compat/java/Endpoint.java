@@ -2,6 +2,7 @@ import com.alibaba.fastjson.JSONObject;
 import java.util.Objects;
 import java.util.concurrent.atomic.AtomicInteger;
 import org.apache.rocketmq.client.ClientConfig;
+import org.apache.rocketmq.client.consumer.MessageSelector;
 import org.apache.rocketmq.client.impl.MQClientManager;
 import org.apache.rocketmq.common.message.MessageClientExt;
 import org.apache.rocketmq.common.message.MessageExt;
@@ -76,6 +77,11 @@ abstract class Endpoint {
         }
     }
 
+    final MessageSelector selector() {
+        String sql = options.getString("sql");
+        return sql == null ? MessageSelector.byTag(options.getString("tags")) : MessageSelector.bySql(sql);
+    }
+
     static IllegalArgumentException unknown(String operation) {
         return new IllegalArgumentException("unknown operation " + operation);
     }
@@ -98,9 +104,11 @@ abstract class Endpoint {
             .fluentPut("queue", toJson(queue))
             .fluentPut("offset", message.getQueueOffset())
             .fluentPut("id", message.getMsgId())
-            .fluentPut("offset_id", ((MessageClientExt) message).getOffsetMsgId())
+            .fluentPut("offset_id", message instanceof MessageClientExt own ? own.getOffsetMsgId() : "")
             .fluentPut("body", message.getBody())
             .fluentPut("flag", message.getFlag())
+            .fluentPut("reconsume_times", message.getReconsumeTimes())
+            .fluentPut("seen_ms", System.currentTimeMillis())
             .fluentPut("properties", new JSONObject().fluentPutAll(message.getProperties()));
     }
 }

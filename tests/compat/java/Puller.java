@@ -23,7 +23,7 @@ final class Puller extends Endpoint {
             throw unknown(operation);
         }
         PullResult result = consumer.pull(queue(request.getJSONObject("queue")),
-            options.getString("tags"), request.getLongValue("offset"), request.getIntValue("count"),
+            selector(), request.getLongValue("offset"), request.getIntValue("count"),
             TIMEOUT_MS);
         List<MessageExt> found = result.getMsgFoundList() == null ? List.of() : result.getMsgFoundList();
         return new JSONObject()

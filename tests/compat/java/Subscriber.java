@@ -5,8 +5,6 @@ import java.util.Queue;
 import java.util.concurrent.ConcurrentLinkedQueue;
 import org.apache.rocketmq.client.consumer.DefaultLitePullConsumer;
 import org.apache.rocketmq.client.consumer.DefaultMQPushConsumer;
-import org.apache.rocketmq.client.consumer.listener.ConsumeConcurrentlyStatus;
-import org.apache.rocketmq.client.consumer.listener.ConsumeOrderlyStatus;
 import org.apache.rocketmq.client.consumer.listener.MessageListenerConcurrently;
 import org.apache.rocketmq.client.consumer.listener.MessageListenerOrderly;
 import org.apache.rocketmq.client.consumer.rebalance.AllocateMessageQueueAveragely;
@@ -79,17 +77,20 @@ abstract class Subscriber extends Endpoint {
             consumer.setConsumeFromWhere(start());
             consumer.setConsumeTimestamp(options.getString("timestamp"));
             consumer.setConsumeThreadMin(2);
+            if (options.containsKey("retries")) {
+                consumer.setMaxReconsumeTimes(options.getIntValue("retries"));
+            }
             consumer.setAwaitTerminationMillisWhenShutdown(TIMEOUT_MS);
-            consumer.subscribe(options.getString("topic"), options.getString("tags"));
+            consumer.subscribe(options.getString("topic"), selector());
             if (options.getBooleanValue("orderly")) {
                 consumer.registerMessageListener((MessageListenerOrderly) (messages, context) -> {
                     keep(messages);
-                    return ConsumeOrderlyStatus.SUCCESS;
+                    return Failures.answer(messages, context);
                 });
             } else {
                 consumer.registerMessageListener((MessageListenerConcurrently) (messages, context) -> {
                     keep(messages);
-                    return ConsumeConcurrentlyStatus.CONSUME_SUCCESS;
+                    return Failures.answer(messages, context);
                 });
             }
             consumer.start();
@@ -118,7 +119,7 @@ abstract class Subscriber extends Endpoint {
             consumer.setConsumeTimestamp(options.getString("timestamp"));
             consumer.setAutoCommitIntervalMillis(1000);
             if (options.get("assign") == null) {
-                consumer.subscribe(options.getString("topic"), options.getString("tags"));
+                consumer.subscribe(options.getString("topic"), selector());
             } else {
                 consumer.assign(List.of(queue(options.getJSONObject("assign"))));
             }
