@@ -43,6 +43,11 @@ static rj_status add_commit(rj_core *core, rj_batch *batch, struct rj_record hal
 static rj_status add_verdict(rj_core *core, rj_batch *batch, const struct rj_verdict *verdict,
                              const struct rj_record *half, rj_buf *properties, rj_error *err)
 {
+    /* After a power cut, another half message may have the offsets of one that was lost. */
+    if (verdict->unique_key.size > 0 &&
+        !rj_str_equal(rj_properties_find(half->properties, RJ_PROPERTY_UNIQUE_KEY),
+                      verdict->unique_key))
+        return RJ_ENOTFOUND;
     if (!rj_str_equal(rj_properties_find(half->properties, RJ_PROPERTY_PRODUCER_GROUP),
                       verdict->group))
         return rj_error_set(err, RJ_EINVAL, "that transaction is not one of group %.*s",
@@ -139,13 +144,18 @@ static rj_status search_whole_line(struct search *search, rj_error *err)
     return RJ_OK;
 }
 
+/* A copy that was just made cannot be read until it is confirmed. */
+static rj_status confirm(const rj_core *core, rj_error *err)
+{
+    return core->setup.store_conf->flush_mode == RJ_FLUSH_SYNC ? rj_flush(core->store, err) : RJ_OK;
+}
+
 static rj_status search_line(struct search *search, rj_error *err)
 {
     rj_store *store = search->core->store;
     const rj_store_conf *conf = search->core->setup.store_conf;
     rj_pending_lock_moves(store);
-    /* A copy cannot be read until it is confirmed. */
-    rj_status rc = conf->flush_mode == RJ_FLUSH_SYNC ? rj_flush(store, err) : RJ_OK;
+    rj_status rc = confirm(search->core, err);
     if (rc == RJ_OK)
         rc = (conf->index_enabled && search->unique_key.size > 0 ? search_by_key
                                                                  : search_whole_line)(search, err);
@@ -187,6 +197,8 @@ rj_refusal rj_verdict_apply(rj_core *core, const struct rj_verdict *verdict, rj_
     rj_buf named_bytes = {0};
     struct rj_record named;
     rj_status rc = rj_batch_new(core->store, &search.batch, err);
+    if (rc == RJ_OK)
+        rc = confirm(core, err);
     if (rc == RJ_OK && read_named(core, verdict, true, &named_bytes, &named, err) == RJ_OK) {
         search.origin = rj_pending_origin(&named);
         search.unique_key = rj_properties_find(named.properties, RJ_PROPERTY_UNIQUE_KEY);

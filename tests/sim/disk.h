@@ -11,6 +11,9 @@
 #include "common/fs.h"
 #include "tests/sim/node.h"
 
+/* For deleteWhen. */
+#define SIM_EVERY_HOUR "0;1;2;3;4;5;6;7;8;9;10;11;12;13;14;15;16;17;18;19;20;21;22;23"
+
 enum sim_sync {
     SIM_SYNC_NONE,
     SIM_SYNC_LOG,

@@ -6,7 +6,6 @@
 #include "tests/sim/world.h"
 
 enum { STEPS_AFTER_FAULT = 5 };
-#define EVERY_HOUR "0;1;2;3;4;5;6;7;8;9;10;11;12;13;14;15;16;17;18;19;20;21;22;23"
 
 static rj_fs real_fs = {&rj_posix_fs_ops};
 
@@ -200,7 +199,7 @@ static struct sim_world *world_new(const struct sim_plan *plan, struct sim_outco
     world->conf->clean_pause_ms = 0;
     world->conf->may_force = sim_one_in(world, 2);
     world->conf->cold_age_seconds = plan->seed % 3 ? 0 : -1;
-    RJ_ASSERT(rj_store_conf_set(world->conf, "deleteWhen", EVERY_HOUR, NULL) == RJ_OK);
+    RJ_ASSERT(rj_store_conf_set(world->conf, "deleteWhen", SIM_EVERY_HOUR, NULL) == RJ_OK);
     if (plan->trace)
         rj_store_conf_set_log(world->conf, trace_line, NULL);
     return world;

@@ -147,14 +147,19 @@ def test_a_quiet_queue_outlives_its_messages(ramjet):
         with broker.start().connect() as connection:
             assert minimum(connection) == connection.max_offset("quiet") == 7
             moved = connection.call(pull_request("quiet"))
-            assert (moved.code, moved.fields["nextBeginOffset"]) == (Response.PULL_OFFSET_MOVED, "7")
+            assert (moved.code, moved.fields["nextBeginOffset"]) == (
+                Response.PULL_OFFSET_MOVED,
+                "7",
+            )
     with broker.connect() as connection:
         assert connection.send("quiet", b"next") == 7
 
 
 @pytest.mark.parametrize("hours", [0, 72])
 def test_readers_never_fail_while_segments_are_compressed_and_deleted(ramjet, hours):
-    broker = ramjet.broker(**EXPIRE_AT_ONCE | {"fileReservedTime": hours, "coldSegmentAgeSeconds": 0})
+    broker = ramjet.broker(
+        **EXPIRE_AT_ONCE | {"fileReservedTime": hours, "coldSegmentAgeSeconds": 0}
+    )
     load = Load("t", queues=1, connections=2, count=300)
     with broker.connect() as connection:
         connection.create_topic("t", 1)
