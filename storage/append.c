@@ -77,6 +77,8 @@ static size_t run_length(const rj_store *store, const struct rj_batch_item *item
     int64_t room = rj_segment_end(&store->log, written) - written - RJ_RECORD_PREFIX_BYTES;
     size_t length = 0;
     for (; length < count; length++) {
+        if (items[length].omitted)
+            return length;
         room -= items[length].digest.entry.size_bytes;
         if (room < 0 || items[length].topic->deleted)
             break;
@@ -131,14 +133,14 @@ rj_status rj_store_write(rj_store *store, rj_batch *batch, rj_error *err)
     rj_status rc = begin(store, true, batch->ignores_watermarks, err);
     int64_t written_before = store->written;
     while (done < count && rc == RJ_OK) {
-        bool deleted = items[done].topic->deleted;
-        size_t length = deleted ? 1 : run_length(store, items + done, count - done);
+        bool passed = items[done].omitted || items[done].topic->deleted;
+        size_t length = passed ? 1 : run_length(store, items + done, count - done);
         if (length == 0)
             rc = roll(store, err);
-        else if (!deleted)
+        else if (!passed)
             rc = write_run(store, items + done, length, bytes, &batch->hashes, err);
         for (; length > 0 && rc == RJ_OK; length--, done++) {
-            items[done].status = deleted ? RJ_ENOTFOUND : RJ_OK;
+            items[done].status = passed ? RJ_ENOTFOUND : RJ_OK;
             bytes += items[done].digest.entry.size_bytes;
         }
     }

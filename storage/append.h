@@ -5,8 +5,8 @@
 #include "storage/batch.h"
 
 /* Writes a batch and applies it, without waiting for a sync. Each item gets its status and, if
- * that is RJ_OK, its offsets. An item whose topic was deleted gets RJ_ENOTFOUND and is passed over;
- * any other failure ends the batch and is returned. */
+ * that is RJ_OK, its offsets. An item that is omitted, or whose topic was deleted, gets
+ * RJ_ENOTFOUND and is passed over; any other failure ends the batch and is returned. */
 rj_status rj_store_write(rj_store *store, rj_batch *batch, rj_error *err);
 
 /* Appends another log's bytes unchanged, for a replica. They begin at this log's end, and may stop

@@ -11,6 +11,7 @@ struct rj_batch_item {
     int32_t queue_id;
     rj_status status; /* The outcome, once the batch has been written. */
     bool joined;      /* Stored next to the item before it, in one segment, or not at all. */
+    bool omitted;     /* Its owner has found that it need not be written. */
     int64_t queue_offset;
     struct rj_digest digest; /* Has the size and, once written, the log offset. */
 };

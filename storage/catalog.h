@@ -18,6 +18,7 @@ struct rj_topic {
     atomic_bool deleted;
     _Atomic uint32_t
         rules; /* For the layer above to cache the attributes in; a change clears it. */
+    struct rj_window *_Atomic window; /* The layer above's too: the sends that it remembers. */
 
     /* The store's own. */
     _Atomic int references;

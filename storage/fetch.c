@@ -22,6 +22,14 @@ struct rj_range rj_store_range(rj_store *store, struct rj_topic *topic, int32_t 
     return range;
 }
 
+int32_t rj_store_queue_count(rj_store *store, struct rj_topic *topic)
+{
+    rj_state_lock(store);
+    size_t count = RJ_BUF_COUNT(&topic->queues, struct rj_queue *);
+    rj_state_unlock(store);
+    return (int32_t)count;
+}
+
 static rj_status topic_is_gone(const struct rj_topic *topic, rj_error *err)
 {
     return rj_error_set(err, RJ_ENOTFOUND, "topic %s has been deleted", topic->name.data);

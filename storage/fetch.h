@@ -14,6 +14,9 @@ struct rj_range {
 /* Never blocks. A queue that was never written to is empty at 0. */
 struct rj_range rj_store_range(rj_store *store, struct rj_topic *topic, int32_t queue_id);
 
+/* No queue from this id on has been written to, whatever the topic's settings are or were. */
+int32_t rj_store_queue_count(rj_store *store, struct rj_topic *topic);
+
 /* A record is wanted if both tests pass. The first spares reading it. */
 struct rj_sieve {
     bool (*wants_tag_code)(const struct rj_sieve *sieve, int64_t tag_code);

@@ -31,6 +31,15 @@ rj_pending_id rj_pending_next(rj_store *store, rj_pending_id id)
     return id;
 }
 
+bool rj_pending_is_untouched(rj_store *store, rj_pending_id id)
+{
+    rj_state_lock(store);
+    const struct rj_pending_page *page = rj_pending_page_find(&store->pending.set, id);
+    bool untouched = page && rj_page_has(page->waiting, id) && !rj_page_has(page->claimed, id);
+    rj_state_unlock(store);
+    return untouched;
+}
+
 /* A new reference, or NULL. Unlike a client, we also see a topic that is not listed. */
 static struct rj_topic *topic_of_line(rj_store *store, int line)
 {

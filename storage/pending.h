@@ -39,6 +39,9 @@ struct rj_waiter {
 /* The least waiting id from `id` on, or RJ_PENDING_END. Never blocks. */
 rj_pending_id rj_pending_next(rj_store *store, rj_pending_id id);
 
+/* Whether it waits, and no batch is about to settle it. Never blocks. */
+bool rj_pending_is_untouched(rj_store *store, rj_pending_id id);
+
 /* Lists some of the waiters from `*from` on in its line, and moves `*from` past them. It lists none
  * at the line's end, or where the log is not confirmed yet. */
 enum { RJ_WAITERS_PER_LIST = 512 };

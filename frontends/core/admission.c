@@ -3,9 +3,11 @@
 #include <stdio.h>
 
 #include "frontends/core/attributes.h"
+#include "frontends/core/idempotence.h"
 #include "frontends/core/retries.h"
 #include "frontends/core/topics.h"
 #include "frontends/core/waiting.h"
+#include "frontends/core/window_load.h"
 
 enum {
     BATCH_SLACK_BYTES = 64 << 10,
@@ -141,7 +143,7 @@ static rj_refusal route(rj_lane *lane, const struct rj_send *send, struct rj_pro
 }
 
 rj_refusal rj_admit(rj_client *client, const struct rj_send *send, rj_batch *batch,
-                    struct rj_admitted *out, rj_error *err)
+                    rj_buf *suspects, struct rj_admitted *out, rj_error *err)
 {
     rj_lane *lane = client->lane;
     rj_core *core = lane->core;
@@ -158,6 +160,8 @@ rj_refusal rj_admit(rj_client *client, const struct rj_send *send, rj_batch *bat
     };
     RJ_REQUIRE(check_send(core, send, err));
     RJ_REQUIRE(find_topic(core, batch, send->topic, &named, err));
+    bool is_idempotent;
+    RJ_REQUIRE(rj_idempotence_applies(core, named, &is_idempotent, err));
     RJ_REQUIRE(choose_queue(lane, named, &shared.queue_id, err));
     out->queue_id = shared.queue_id;
     out->waits = false;
@@ -183,6 +187,15 @@ rj_refusal rj_admit(rj_client *client, const struct rj_send *send, rj_batch *bat
                 err, RJ_REFUSED_MESSAGE,
                 "the batch would take over %zu bytes to store; send fewer messages at a time",
                 stored_max);
+        if (is_idempotent) {
+            uint32_t item = (uint32_t)rj_batch_count(batch) - 1;
+            struct rj_suspect suspect = {.topic = named,
+                                         .item = item,
+                                         .send_item = item - (uint32_t)i,
+                                         .queue_id = out->queue_id,
+                                         .timer_ms = out->timer_ms};
+            RJ_REQUIRE(rj_suspects_add(suspects, suspect, facts.unique_key, record.body, err));
+        }
         out->waits |= facts.waits;
         if (i == 0)
             out->unique_key = facts.unique_key;
@@ -193,7 +206,14 @@ rj_refusal rj_admit(rj_client *client, const struct rj_send *send, rj_batch *bat
 rj_refusal rj_admit_topic(rj_core *core, const struct rj_send *send, rj_str template_name,
                           int32_t queue_count, rj_error *err)
 {
-    RJ_REQUIRE(rj_topics_auto_create(core, send->topic, template_name, queue_count, err));
+    struct rj_topic *topic = rj_store_topic(core->store, send->topic);
+    bool has_group = rj_str_starts_with(send->topic, RJ_RETRY_PREFIX);
+    rj_refusal refusal =
+        topic && !has_group
+            ? rj_window_load(core, topic, err)
+            : rj_topics_auto_create(core, send->topic, template_name, queue_count, err);
+    rj_topic_release(topic);
+    RJ_REQUIRE(refusal);
     struct rj_topic_name name;
     if (!is_dead_letter(core, send, true))
         return RJ_ACCEPTED;

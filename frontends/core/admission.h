@@ -13,11 +13,13 @@ struct rj_admitted {
     char made_key[32 + 1];
 };
 
-/* Adds the send's messages to the batch. After a refusal the caller takes back what was added. */
+/* Adds the send's messages to the batch, and those that may be resends to `suspects` too. After a
+ * refusal the caller takes back what was added. */
 rj_refusal rj_admit(rj_client *client, const struct rj_send *send, rj_batch *batch,
-                    struct rj_admitted *out, rj_error *err);
+                    rj_buf *suspects, struct rj_admitted *out, rj_error *err);
 
-/* After RJ_REFUSED_NO_TOPIC: makes the topic that the send needs, if that is allowed. May block. */
+/* After RJ_REFUSED_NO_TOPIC: makes the topic that the send needs, if that is allowed, or loads
+ * its window. May block. */
 rj_refusal rj_admit_topic(rj_core *core, const struct rj_send *send, rj_str template_name,
                           int32_t queue_count, rj_error *err);
 

@@ -22,6 +22,7 @@ const char *rj_message_type_name(enum rj_message_type type);
 /* What a topic's attributes mean for its sends. */
 struct rj_topic_rules {
     enum rj_message_type message_type;
+    int64_t idempotence_ms; /* For how long a resend is not stored again; 0 if it always is. */
 };
 
 /* Quick, but for the first call after a change. */

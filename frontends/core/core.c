@@ -9,6 +9,7 @@
 #include "frontends/core/properties.h"
 #include "frontends/core/queue_locks.h"
 #include "frontends/core/topics.h"
+#include "frontends/core/windows.h"
 
 enum { READER_THREADS = 4 };
 
@@ -22,6 +23,7 @@ static rj_status start(rj_core *core, rj_error *err)
     RJ_TRY(rj_groups_load(core, err));
     RJ_TRY(rj_queue_locks_open(core, err));
     RJ_TRY(rj_fences_open(core, err));
+    RJ_TRY(rj_windows_open(core, err));
     RJ_TRY(rj_topics_make_built_in(core, err));
     RJ_TRY(rj_pool_start("rj-read", READER_THREADS, &core->readers, err));
     return rj_couriers_start(core, err);
@@ -56,6 +58,7 @@ void rj_core_close(rj_core *core)
     rj_groups_free(core);
     rj_queue_locks_close(core);
     rj_fences_close(core);
+    rj_windows_close(core);
     rj_buf_free(&core->added_properties);
     pthread_mutex_destroy(&core->change_lock);
     pthread_mutex_destroy(&core->groups_lock);

@@ -36,6 +36,7 @@ typedef struct rj_core {
     rj_log_limit complaints;
     struct rj_queue_locks *queue_locks;
     struct rj_fences *fences;
+    struct rj_windows *windows;
 
     pthread_mutex_t change_lock; /* One change to a topic or group at a time; held across I/O. */
 

@@ -5,6 +5,7 @@
 #include "common/clock.h"
 #include "frontends/core/admission.h"
 #include "frontends/core/courier.h"
+#include "frontends/core/idempotence.h"
 #include "storage/append.h"
 #include "storage/flush.h"
 
@@ -27,7 +28,8 @@ struct debt {
 struct rj_parcel {
     rj_batch *batch;
     rj_buf debts;
-    rj_buf texts; /* For each debt, its unique key and, for a timer, its topic. */
+    rj_buf texts; /* For each debt, its unique key and, for what may be a timer, its topic. */
+    rj_buf suspects;
     int64_t end_log_offset;
     int64_t deadline_ms;
     size_t held_bytes;
@@ -41,6 +43,7 @@ static void parcel_free(struct rj_parcel *parcel)
     rj_batch_free(parcel->batch);
     rj_buf_free(&parcel->debts);
     rj_buf_free(&parcel->texts);
+    rj_buf_free(&parcel->suspects);
     free(parcel);
 }
 
@@ -143,23 +146,54 @@ static struct rj_receipt failure_of(rj_status status, const rj_error *why)
     return (struct rj_receipt){.refusal = RJ_REFUSED_UNAVAILABLE, .why = why->text};
 }
 
+/* Also tells how far the log must be confirmed for the debt. */
+static rj_status outcome_of(const struct rj_parcel *parcel, const struct debt *debt, int64_t *end)
+{
+    const struct rj_batch_item *items = rj_batch_items(parcel->batch) + debt->first_item;
+    *end = 0;
+    for (uint32_t i = 0; i < debt->item_count; i++) {
+        RJ_TRY(items[i].status);
+        /* A resend's size is not the first's, but the log is confirmed in whole records. */
+        const struct rj_entry *entry = &items[i].digest.entry;
+        *end = RJ_MAX(*end, entry->log_offset + (items[i].omitted ? 1 : entry->size_bytes));
+    }
+    return RJ_OK;
+}
+
 /* Answers the sends that need not wait, and tells where the others end, or 0. */
 static int64_t answer_ready(rj_lane *lane, struct rj_parcel *parcel, const rj_error *why)
 {
     int64_t confirmed = rj_store_confirmed(lane->core->store), awaited = 0;
     struct debt *debts = RJ_BUF_ITEMS(&parcel->debts, struct debt);
     for (size_t i = 0; i < RJ_BUF_COUNT(&parcel->debts, struct debt); i++) {
-        const struct rj_batch_item *last =
-            &rj_batch_items(parcel->batch)[debts[i].first_item + debts[i].item_count - 1];
-        int64_t end = last->digest.entry.log_offset + last->digest.entry.size_bytes;
-        if (last->status != RJ_OK)
-            answer(parcel, &debts[i], failure_of(last->status, why));
+        int64_t end;
+        rj_status status = outcome_of(parcel, &debts[i], &end);
+        if (status != RJ_OK)
+            answer(parcel, &debts[i], failure_of(status, why));
         else if (end <= confirmed || !debts[i].waits)
             answer(parcel, &debts[i], (struct rj_receipt){0});
         else
-            awaited = end;
+            awaited = RJ_MAX(awaited, end);
     }
     return awaited;
+}
+
+static rj_status write_with_suspects(rj_core *core, struct rj_parcel *parcel, rj_error *err)
+{
+    rj_status rc = rj_idempotence_write(core, parcel->batch, &parcel->suspects, err);
+    /* A resend is told the queue and the time of the first. */
+    struct debt *debt = RJ_BUF_ITEMS(&parcel->debts, struct debt);
+    for (size_t i = 0; i < RJ_BUF_COUNT(&parcel->suspects, struct rj_suspect); i++) {
+        const struct rj_suspect *suspect = &RJ_BUF_ITEMS(&parcel->suspects, struct rj_suspect)[i];
+        while (debt->first_item < suspect->send_item)
+            debt++;
+        if (debt->first_item == suspect->item) {
+            debt->queue_id = suspect->queue_id;
+            debt->timer_ms = suspect->timer_ms;
+        }
+    }
+    rj_suspects_keep(&parcel->suspects, 0);
+    return rc;
 }
 
 void rj_intake_commit(rj_lane *lane)
@@ -170,7 +204,10 @@ void rj_intake_commit(rj_lane *lane)
         return;
     lane->filling = NULL;
     rj_error why;
-    if (parcel->debts.size > 0 && rj_store_write(core->store, parcel->batch, &why) != RJ_OK)
+    rj_status rc = parcel->suspects.size > 0 ? write_with_suspects(core, parcel, &why)
+                   : parcel->debts.size > 0  ? rj_store_write(core->store, parcel->batch, &why)
+                                             : RJ_OK;
+    if (rc != RJ_OK)
         rj_log_limited(&core->setup.logger, &core->complaints, RJ_LOG_ERROR, "refusing sends: %s",
                        why.text);
     rj_couriers_notice(core, parcel->batch);
@@ -180,8 +217,8 @@ void rj_intake_commit(rj_lane *lane)
         return;
     }
     parcel->deadline_ms = rj_monotonic_ms() + core->conf->sync_timeout_ms;
-    parcel->held_bytes =
-        sizeof *parcel + parcel->batch->bytes.capacity + parcel->batch->items.capacity;
+    parcel->held_bytes = sizeof *parcel + parcel->batch->bytes.capacity +
+                         parcel->batch->items.capacity + parcel->suspects.capacity;
     lane->unconfirmed_bytes += parcel->held_bytes;
     rj_list_append(&lane->unconfirmed, &parcel->link);
     await_confirmation(lane);
@@ -216,6 +253,7 @@ static rj_refusal end_debt(struct rj_parcel *parcel, struct debt *debt, rj_refus
         refusal || parcel->texts.failed ? NULL : RJ_BUF_PUSH(&parcel->debts, struct debt);
     if (!slot) {
         rj_batch_keep(parcel->batch, debt->first_item);
+        rj_suspects_keep(&parcel->suspects, debt->first_item);
         parcel->texts.size = debt->text_at;
         parcel->texts.failed = parcel->debts.failed = false;
         return refusal ? refusal : rj_refuse_nomem(err);
@@ -234,14 +272,14 @@ rj_refusal rj_intake_add(rj_client *client, const struct rj_send *send, rj_ticke
         return rj_refuse_nomem(err);
     struct debt debt = begin_debt(client, ticket, parcel);
     struct rj_admitted admitted;
-    rj_refusal refusal = rj_admit(client, send, parcel->batch, &admitted, err);
+    rj_refusal refusal = rj_admit(client, send, parcel->batch, &parcel->suspects, &admitted, err);
     if (!refusal) {
         debt.waits = admitted.waits;
         debt.queue_id = admitted.queue_id;
         debt.timer_ms = admitted.timer_ms;
         debt.key_size = (uint32_t)admitted.unique_key.size;
         rj_buf_add_str(&parcel->texts, admitted.unique_key);
-        if (admitted.timer_ms > 0) {
+        if (admitted.timer_ms > 0 || parcel->suspects.size > 0) {
             debt.topic_size = (uint32_t)send->topic.size;
             rj_buf_add_str(&parcel->texts, send->topic);
         }

@@ -30,8 +30,8 @@ struct rj_send {
 struct rj_receipt {
     rj_refusal refusal;
     const char *why;
-    bool flush_timed_out; /* Stored, but the disk has not confirmed it. */
-    const struct rj_batch_item *items;
+    bool flush_timed_out;              /* Stored, but the disk has not confirmed it. */
+    const struct rj_batch_item *items; /* Of a resend, only the offsets count. */
     size_t item_count;
     rj_str unique_key;
     int32_t queue_id; /* Where it is bound; the items say where it waits. */

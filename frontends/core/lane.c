@@ -8,6 +8,7 @@
 #include "frontends/core/pull.h"
 #include "frontends/core/relay.h"
 #include "frontends/core/resets.h"
+#include "frontends/core/windows.h"
 
 enum { UPKEEP_INTERVAL_MS = 5000 };
 
@@ -35,6 +36,7 @@ void rj_lane_tick(rj_lane *lane)
     rj_intake_expire(lane, now_ms);
     rj_pulls_expire(lane, now_ms);
     rj_relays_expire(lane, now_ms);
+    rj_windows_upkeep(lane->core, now_ms);
     if (now_ms < lane->next_upkeep_ms)
         return;
     lane->next_upkeep_ms = now_ms + UPKEEP_INTERVAL_MS;

@@ -5,6 +5,7 @@
 #include "frontends/core/attributes.h"
 #include "frontends/core/checks.h"
 #include "frontends/core/groups.h"
+#include "frontends/core/windows.h"
 
 #define TEMPLATE_TOPIC "TBW102"
 enum { READ_WRITE = RJ_PERM_READ | RJ_PERM_WRITE, ALL_PERMISSIONS = READ_WRITE | RJ_PERM_INHERIT };
@@ -204,6 +205,7 @@ rj_refusal rj_topics_put(rj_core *core, const struct rj_topic_conf *conf, rj_err
     changed.attributes = rj_buf_str(&after);
     if (!refusal)
         refusal = store_topic(core, &changed, err);
+    rj_windows_review(core, conf->name);
     pthread_mutex_unlock(&core->change_lock);
     rj_buf_free(&before);
     rj_buf_free(&after);

@@ -7,6 +7,7 @@
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <time.h>
@@ -37,6 +38,22 @@ int fdatasync(int fd)
         return -1;
     }
     return is_on("syncs_are_free") ? 0 : (int)syscall(SYS_fdatasync, fd);
+}
+
+static bool is_a_segment(int fd)
+{
+    char link[64], path[PATH_MAX] = {0};
+    snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
+    return readlink(link, path, sizeof path - 1) > 0 && strstr(path, "/commitlog/");
+}
+
+ssize_t pwrite(int fd, const void *bytes, size_t size, off_t offset)
+{
+    if (is_on("log_writes_fail") && is_a_segment(fd)) {
+        errno = EIO;
+        return -1;
+    }
+    return syscall(SYS_pwrite64, fd, bytes, size, offset);
 }
 
 int clock_gettime(clockid_t clock, struct timespec *now)
