@@ -32,6 +32,16 @@ class Behaviour:
     time_means_nearest: bool
     # A deleted topic takes its consumer offsets along.
     delete_drops_offsets: bool
+    # A restart frees no queue lock.
+    keeps_locks: bool
+    # A reset reaches a push consumer that has stopped pulling.
+    resets_stuck_consumers: bool
+    # A reset can name a queue and an offset.
+    resets_one_queue: bool
+    # A reset without force moves no offset forwards.
+    honours_force: bool
+    # A topic can have idempotence.seconds.
+    has_idempotent_topics: bool
     # The response to a binary header has a binary header.
     mirrors_header_type: bool
     # A broker that is given no name server runs its own.
@@ -74,6 +84,11 @@ BEHAVIOURS = {
         ages_queues_by_ratio=True,
         time_means_nearest=False,
         delete_drops_offsets=True,
+        keeps_locks=True,
+        resets_stuck_consumers=True,
+        resets_one_queue=True,
+        honours_force=True,
+        has_idempotent_topics=True,
         mirrors_header_type=True,
         embeds_name_server=True,
         registers_on_reconnect=True,
@@ -104,6 +119,11 @@ BEHAVIOURS = {
         ages_queues_by_ratio=True,
         time_means_nearest=True,
         delete_drops_offsets=False,
+        keeps_locks=False,
+        resets_stuck_consumers=True,
+        resets_one_queue=False,
+        honours_force=True,
+        has_idempotent_topics=False,
         mirrors_header_type=True,
         embeds_name_server=False,
         registers_on_reconnect=False,
@@ -127,6 +147,11 @@ BEHAVIOURS = {
         ages_queues_by_ratio=False,
         time_means_nearest=False,
         delete_drops_offsets=True,
+        keeps_locks=False,
+        resets_stuck_consumers=False,
+        resets_one_queue=True,
+        honours_force=False,
+        has_idempotent_topics=False,
         mirrors_header_type=False,
         embeds_name_server=False,
         registers_on_reconnect=False,

@@ -62,6 +62,7 @@ public final class Driver {
     private static Endpoint open(JSONObject options) throws Exception {
         return switch (options.getString("role")) {
             case "producer" -> new Producer(options);
+            case "transactor" -> new Transactor(options);
             case "push" -> new Subscriber.Push(options);
             case "lite" -> new Subscriber.Lite(options);
             case "pull" -> new Puller(options);
