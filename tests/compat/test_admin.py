@@ -4,7 +4,16 @@ import time
 
 import pytest
 
-from compat.clients import Message, Queue, Received, by_queue_id, eventually, numbered, persistently, unique
+from compat.clients import (
+    Message,
+    Queue,
+    Received,
+    by_queue_id,
+    eventually,
+    numbered,
+    persistently,
+    unique,
+)
 from compat.drivers import CLIENTS, ClientError
 from compat.scene import each_client, each_java_client
 from support.codes import Request, Response
