@@ -15,7 +15,12 @@ enum {
 
 enum rj_header_form { RJ_FORM_JSON = 0, RJ_FORM_BINARY = 1 };
 
-enum rj_language { RJ_LANGUAGE_JAVA = 0, RJ_LANGUAGE_CPP = 1, RJ_LANGUAGE_OTHER = 7, RJ_LANGUAGE_GO = 9 };
+enum rj_language {
+    RJ_LANGUAGE_JAVA = 0,
+    RJ_LANGUAGE_CPP = 1,
+    RJ_LANGUAGE_OTHER = 7,
+    RJ_LANGUAGE_GO = 9
+};
 /* Apache's name for a language's number; "OTHER" for one that it does not know. */
 const char *rj_language_name(int language);
 int rj_language_of(rj_str name);

@@ -1,6 +1,6 @@
 #include "frontends/core/conflicts.h"
 
-#include <arpa/inet.h>
+#include <stdio.h>
 
 #include "common/bytes.h"
 
@@ -83,14 +83,21 @@ bool rj_conflicts_take_log_turn(const struct rj_member *member, const struct rj_
     return true;
 }
 
+/* The address tells apart two clients with one id. */
 static void name_client(const struct rj_member *member, rj_error *out)
 {
     const struct rj_host *host = &member->client->host;
+    size_t address_bytes = host->size - sizeof(uint32_t);
     bool v6 = host->size == RJ_HOST_V6_BYTES;
-    char address[INET6_ADDRSTRLEN];
-    inet_ntop(v6 ? AF_INET6 : AF_INET, host->bytes, address, sizeof address);
-    rj_error_format(out, "%.*s (%s%s%s:%u)", QUOTE(member->client_id), v6 ? "[" : "", address,
-                    v6 ? "]" : "", rj_get_u32(host->bytes + host->size - sizeof(uint32_t)));
+    char address[48], *end = address;
+    for (size_t at = 0; at < address_bytes; at += v6 ? 2 : 1) {
+        if (v6)
+            end += sprintf(end, "%c%x", at == 0 ? '[' : ':', rj_get_u16(host->bytes + at));
+        else
+            end += sprintf(end, "%s%u", at == 0 ? "" : ".", (unsigned char)host->bytes[at]);
+    }
+    rj_error_format(out, "%.*s (%.*s%s:%u)", QUOTE(member->client_id), (int)(end - address),
+                    address, v6 ? "]" : "", rj_get_u32(host->bytes + address_bytes));
 }
 
 static void name_filter(const struct rj_member *member, rj_str topic, rj_error *out)

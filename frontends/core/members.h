@@ -27,7 +27,7 @@ rj_refusal rj_members_each_with_barred(rj_core *core, rj_str group, rj_member_vi
 
 /* Visits the ids among which `asker` is to divide the group's queues, under the groups lock. */
 typedef void rj_id_visitor(void *context, rj_str client_id);
-rj_refusal rj_members_each_id(rj_client *asker, rj_str group, rj_id_visitor *visit, void *context,
+rj_refusal rj_members_each_id(rj_client *asker, rj_str name, rj_id_visitor *visit, void *context,
                               rj_error *err);
 
 /* Whether the client starts new queues from a time; if it is no member, whether the group's latest

@@ -2,11 +2,11 @@
 
 import pytest
 
-from compat.clients import Message, Queue, bodies, eventually
+from compat.clients import Message, Queue, bodies, eventually, unique
 from compat.drivers import CLIENTS, ClientError
 from compat.scene import each_client, each_java_client
-from support.codes import Request, Response
-from support.wire import pull_request, request
+from support.codes import Response
+from support.wire import pull_request
 
 ORDERS = [
     Message(b"small", "new", properties={"price": "5", "city": "杭州"}),
@@ -104,14 +104,15 @@ def test_a_malformed_condition_stops_a_consumer_from_starting(scene, client):
 @pytest.mark.parametrize("by", ["sql", "tags"])
 def test_a_failed_message_comes_back_under_a_filter(scene, client, by):
     scene.share("sql")
-    topic = topic_of_orders(scene, client)
-    consumer = scene.subscriber(client, topic, **{by: "TAGS = 'paid'" if by == "sql" else "paid"})
-    failed, _ = consumer.wait_for([b"paid", b"fraction"])
-    place = {"group": consumer.group, "offset": scene.stored(topic, 1)[failed.offset].log_offset}
-    back = request(Request.CONSUMER_SEND_MSG_BACK, **place, delayLevel=1, maxReconsumeTimes=16)
-    scene.connect().call(back).ok()
-    eventually("the retry", lambda: len(consumer.received()) > 2)
-    assert sorted(bodies(consumer.received())) == [b"fraction", b"paid", b"paid"]
+    topic, group = topic_of_orders(scene, client), unique("group")
+    scene.topic(name=f"%RETRY%{group}")  # Clients are slow to notice one that comes later.
+    failing = Message(b"failing", "paid", properties={"failures": "1", "retry_level": "1"})
+    scene.producer(client).send(topic, [failing])
+    expression = {"sql": "TAGS = 'paid'", "tags": "paid"}[by]
+    consumer = scene.subscriber(client, topic, group=group, **{by: expression})
+    eventually("the retry", lambda: any(each.reconsume_times for each in consumer.received()))
+    seen = {(each.body, each.reconsume_times) for each in consumer.wait_for([b"paid", b"fraction"])}
+    assert seen == {(b"paid", 0), (b"fraction", 0), (b"failing", 0), (b"failing", 1)}
 
 
 @pytest.mark.lengthy

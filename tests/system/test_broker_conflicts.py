@@ -7,7 +7,7 @@ import pytest
 
 from support.codes import Request, Response
 from support.waiting import wait_until
-from support.wire import dump_json, heartbeat_request, pull_request, request
+from support.wire import Connection, dump_json, heartbeat_request, pull_request, request
 
 SQL = {"expressionType": "SQL92"}
 REFUSED = Response.NO_PERMISSION
@@ -127,6 +127,14 @@ def test_a_shared_id_is_listed_once_and_named(broker, impatient, join):
         member.beat().ok()
     (warning,) = warnings(broker)
     assert f"twin\\x0a ({first.address}) has the same client id as twin\\x0a (" in warning
+
+
+def test_a_client_is_named_by_its_ipv6_address(ramjet):
+    broker = ramjet.broker(bindAddress="::1", brokerIP1="::1")
+    with Connection(broker.port, host="::1") as one, Connection(broker.port, host="::1") as other:
+        twins = [Member(connection, "c", {}) for connection in (one, other)]
+        listed = twins[0].ask(Request.GET_CONSUMER_CONNECTION_LIST).json()["connectionSet"]
+        assert f"c ([0:0:0:0:0:0:0:1]:{one.socket.getsockname()[1]})" in listed[0]["conflict"]
 
 
 def test_a_reconnection_is_neither_logged_nor_refused(broker, impatient, refusing, join):
