@@ -40,11 +40,18 @@ static void push(struct rj_due_span *heap, struct rj_due due)
     items[at] = due;
 }
 
+static int64_t first_ms_of(const struct rj_due_span *heap)
+{
+    return count_of(heap) > 0 ? items_of(heap)[0].due_ms : INT64_MAX;
+}
+
 struct rj_due rj_agenda_take(struct rj_agenda *agenda)
 {
-    struct rj_due *items = items_of(&agenda->near), first = items[0];
-    agenda->near.items.size -= sizeof first;
-    size_t count = count_of(&agenda->near), at = 0;
+    bool is_near = first_ms_of(&agenda->near) <= first_ms_of(&agenda->put_off);
+    struct rj_due_span *heap = is_near ? &agenda->near : &agenda->put_off;
+    struct rj_due *items = items_of(heap), first = items[0];
+    heap->items.size -= sizeof first;
+    size_t count = count_of(heap), at = 0;
     for (size_t child; (child = 2 * at + 1) < count; at = child) {
         child += child + 1 < count && is_before(items[child + 1], items[child]);
         if (!is_before(items[child], items[count]))
@@ -60,9 +67,14 @@ void rj_agenda_put_back(struct rj_agenda *agenda, struct rj_due due)
     push(&agenda->near, due);
 }
 
+void rj_agenda_put_off(struct rj_agenda *agenda, struct rj_due due)
+{
+    push(&agenda->put_off, due);
+}
+
 int64_t rj_agenda_first_ms(const struct rj_agenda *agenda)
 {
-    return count_of(&agenda->near) > 0 ? items_of(&agenda->near)[0].due_ms : INT64_MAX;
+    return RJ_MIN(first_ms_of(&agenda->near), first_ms_of(&agenda->put_off));
 }
 
 /* Keeps about the earlier half, as a heap. Sorting them all would make timers late. */
@@ -129,6 +141,7 @@ void rj_agenda_init(struct rj_agenda *agenda, rj_store *store, int first_line, i
 void rj_agenda_free(struct rj_agenda *agenda)
 {
     rj_buf_free(&agenda->near.items);
+    rj_buf_free(&agenda->put_off.items);
     end_pass(agenda);
 }
 
@@ -196,7 +209,8 @@ rj_status rj_agenda_advance(struct rj_agenda *agenda, enum rj_agenda_state *stat
     }
     if (rc == RJ_OK && agenda->pass_at != RJ_PENDING_END)
         rc = go_on_with_pass(agenda, err);
-    if (rc == RJ_OK && (agenda->near.items.failed || agenda->gathered.items.failed))
+    if (rc == RJ_OK && (agenda->near.items.failed || agenda->gathered.items.failed ||
+                        agenda->put_off.items.failed))
         rc = rj_error_nomem(err);
     if (rc != RJ_OK)
         start_afresh(agenda);

@@ -28,6 +28,7 @@ struct rj_agenda {
     size_t held_max;
     struct rj_due_span near;     /* A heap. */
     struct rj_due_span gathered; /* What follows, during a pass. */
+    struct rj_due_span put_off;  /* A heap, with no limit. */
     rj_pending_id pass_at;       /* RJ_PENDING_END between passes. */
     int64_t seen[RJ_LINE_COUNT]; /* Where each line's new waiters begin. */
 };
@@ -50,5 +51,7 @@ int64_t rj_agenda_first_ms(const struct rj_agenda *agenda);
 struct rj_due rj_agenda_take(struct rj_agenda *agenda);
 /* For those taken since the last advance. */
 void rj_agenda_put_back(struct rj_agenda *agenda, struct rj_due due);
+/* Has one that was taken come again at a later time. It stays in memory until then. */
+void rj_agenda_put_off(struct rj_agenda *agenda, struct rj_due due);
 
 #endif

@@ -68,8 +68,11 @@ static rj_status check_sizes(const rj_store *store, const struct rj_topic *topic
         return rj_error_set(err, RJ_ETOOBIG,
                             "a body of %zu bytes is over maxMessageSize, which is %" PRId64,
                             record->body.size, body_max_bytes);
-    if (record->topic.size > RJ_TOPIC_MAX_BYTES &&
-        store->conf->apache_compatibility == RJ_APACHE_4_9)
+    if (store->conf->apache_compatibility == RJ_APACHE_4_9 &&
+        (topic->first_line >= 0 && !settles
+             ? rj_properties_find(record->properties, RJ_STR("REAL_TOPIC"))
+             : record->topic)
+                .size > RJ_TOPIC_MAX_BYTES)
         return rj_error_set(
             err, RJ_ETOOBIG,
             "Apache 4.9 cannot read a topic of over %d characters (apacheCompatibility)",

@@ -60,17 +60,25 @@ static rj_status carry_some(struct carrier *carrier, const struct rj_waiter *wai
 static rj_status carry(struct carrier *carrier, rj_pending_id from, rj_pending_id end,
                        int64_t log_offset, rj_error *err)
 {
-    for (;;) {
+    int64_t copies_from = carrier->store->written;
+    for (int64_t last_due_ms = INT64_MIN;;) {
         struct rj_waiter waiters[RJ_WAITERS_PER_LIST];
-        size_t count;
-        RJ_TRY(rj_pending_list(carrier->store, &from, waiters, &count, err));
-        while (count > 0 &&
-               (waiters[count - 1].id >= end || waiters[count - 1].entry.log_offset >= log_offset))
-            count--;
+        size_t listed, count = 0;
+        RJ_TRY(rj_pending_list(carrier->store, &from, waiters, &listed, err));
+        /* Those that are due in one millisecond come in the order of their ids, so they move
+         * together. */
+        for (int64_t due_ms = last_due_ms; count < listed && waiters[count].id < end; count++) {
+            struct rj_entry entry = waiters[count].entry;
+            bool follows = entry.tag_code == due_ms && due_ms > INT32_MAX;
+            if (entry.log_offset >= (follows ? copies_from : RJ_MIN(log_offset, copies_from)))
+                break;
+            due_ms = entry.tag_code;
+        }
         if (count == 0)
             return RJ_OK;
         RJ_TRY(carry_some(carrier, waiters, &count, err));
         from = waiters[count - 1].id + 1;
+        last_due_ms = waiters[count - 1].entry.tag_code;
     }
 }
 

@@ -57,7 +57,7 @@ enum rj_apache_release { RJ_APACHE_5, RJ_APACHE_4_9 };
       "Delete the oldest segments to keep the store within this size; 0 for no cap", .min = 0, \
       .max = INT64_MAX) \
     X(INT, pending_max_bytes, "pendingMaxBytes", "0", \
-      "The most that delayed, timed and half messages may take; 0 for a quarter of storeMaxBytes or else of the disk", \
+      "The most that delayed, timed and half messages may take; 0 for a quarter of what the store can grow to", \
       .min = 0, .max = INT64_MAX, .live = true) \
     X(INT, cold_age_seconds, "coldSegmentAgeSeconds", "-1", \
       "Compress full segments of this age with LZ4; -1 for never", .min = -1, .max = INT32_MAX, \
@@ -67,6 +67,9 @@ enum rj_apache_release { RJ_APACHE_5, RJ_APACHE_4_9 };
       .min = 1, .max = 500000000) \
     X(INT, index_entry_count, "maxIndexNum", "20000000", "Entries in a file of the key index", \
       .min = 2, .max = 100000000) \
+    X(INT, hand_back_max_bytes, "handBackMaxBytes", "67108864", \
+      "The most that a clean stop copies so that Apache would find just the pending messages; -1 for no limit", \
+      .min = -1, .max = INT64_MAX, .live = true) \
     X(ENUM, apache_compatibility, "apacheCompatibility", "5", \
       "The oldest Apache release that must be able to read what is stored", .choices = "5|4.9")
 /* clang-format on */

@@ -110,7 +110,8 @@ rj_status rj_pending_admit(rj_store *store, rj_error *err)
     const rj_store_conf *conf = store->conf;
     int64_t max_bytes = conf->pending_max_bytes;
     if (max_bytes == 0)
-        max_bytes = (conf->max_bytes > 0 ? conf->max_bytes : store->disk_bytes) / 4;
+        max_bytes =
+            RJ_MIN(conf->max_bytes > 0 ? conf->max_bytes : INT64_MAX, store->room_bytes) / 4;
     if (store->pending.bytes < max_bytes)
         return RJ_OK;
     return rj_error_set(err, RJ_ENOSPC,

@@ -26,9 +26,14 @@ static bool judge_disk(rj_store *store, const char *path, struct rj_pressure *pr
         pressure->crowded = true;
         return false;
     }
-    if (path == store->log_directory)
-        store->disk_bytes = space.used_bytes + space.available_bytes;
     int64_t floor_bytes = conf->min_free_bytes;
+    int64_t total = RJ_MAX(space.used_bytes + space.available_bytes, 1);
+    int64_t spared_bytes = floor_bytes > 0
+                               ? floor_bytes
+                               : total / 100 * (100 - RJ_MAX(conf->full_percent, FULL_PERCENT_MIN));
+    if (path == store->log_directory)
+        store->room_bytes =
+            rj_space_store_bytes(store) + RJ_MAX(space.available_bytes - spared_bytes, 0);
     if (floor_bytes > 0) {
         pressure->crowded |= space.available_bytes / 3 < floor_bytes;
         pressure->forcing |= space.available_bytes / 2 < floor_bytes;
@@ -38,7 +43,6 @@ static bool judge_disk(rj_store *store, const char *path, struct rj_pressure *pr
                         path, space.available_bytes, floor_bytes);
         return space.available_bytes < floor_bytes;
     }
-    int64_t total = RJ_MAX(space.used_bytes + space.available_bytes, 1);
     int64_t percent = (int64_t)(((__int128)space.used_bytes * 100 + total - 1) / total);
     pressure->crowded |= above(percent, conf->crowded_percent, CROWDED_PERCENT_MIN);
     pressure->forcing |= above(percent, conf->forcing_percent, FORCING_PERCENT_MIN);

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "storage/apache_export.h"
+#include "storage/apache_handback.h"
 #include "storage/apache_import.h"
 #include "storage/apache_pending.h"
 #include "storage/checkpoint.h"
@@ -68,7 +69,7 @@ static rj_store *store_new(const char *directory, const rj_store_conf *conf)
     rj_list_init(&store->unfiled);
     rj_list_init(&store->unsaved);
     rj_list_init(&store->ripening);
-    store->stamped_from = store->disk_bytes = INT64_MAX;
+    store->stamped_from = store->room_bytes = INT64_MAX;
     if (store->log_directory && store->queue_directory && store->index_directory)
         return store;
     rj_store_abandon(store);
@@ -259,7 +260,7 @@ static rj_status open_for_use(rj_store *store, rj_error *err)
     RJ_TRY(rj_clean_configure(store, err));
     RJ_TRY(rj_apache_mark_running(store, err));
     RJ_TRY(rj_recover(store, err));
-    rj_apache_warn_of_pending(store);
+    rj_apache_warn_of_incompatible(store);
     rj_prepare_step(store);
     return store->conf->no_threads ? RJ_OK : start_workers(store, err);
 }
@@ -347,13 +348,17 @@ int64_t rj_store_now_ms(const rj_store *store)
 
 static rj_status finish(rj_store *store, rj_error *err)
 {
-    rj_error offsets_failure;
+    struct rj_handback handback;
+    rj_error handback_failure, offsets_failure;
+    rj_status handback_rc = rj_handback_prepare(store, &handback, &handback_failure);
     rj_status offsets_rc = rj_store_save_offsets(store, &offsets_failure);
     RJ_TRY(rj_checkpoint(store, RJ_FILE_ALL_TAILS, err));
     if (offsets_rc != RJ_OK)
         return rj_error_set(err, offsets_rc, "%s", offsets_failure.text);
+    if (handback_rc != RJ_OK)
+        return rj_error_set(err, handback_rc, "%s", handback_failure.text);
     RJ_TRY(rj_commitlog_erase_litter(&store->log, err));
-    return rj_apache_export(store, err);
+    return rj_apache_export(store, &handback, err);
 }
 
 rj_status rj_store_close(rj_store *store, rj_error *err)

@@ -111,7 +111,7 @@ static rj_refusal route(rj_lane *lane, const struct rj_send *send, struct rj_pro
     rj_core *core = lane->core;
     bool is_retry_topic = rj_str_starts_with(send->topic, RJ_RETRY_PREFIX);
     /* A consumer that sends a failed message back leaves its old properties on it. */
-    if (is_retry_topic || send->reconsume_times > 0)
+    if (is_retry_topic || (send->reconsume_times > 0 && facts.delay_level > 0))
         facts.is_half = false;
     else if (!facts.is_half &&
              (send->sys_flag & RJ_SYS_TRANSACTION_MASK) == RJ_SYS_TRANSACTION_PREPARED)

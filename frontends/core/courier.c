@@ -6,13 +6,15 @@
 #include "frontends/core/checks.h"
 #include "frontends/core/waiting.h"
 #include "storage/agenda.h"
+#include "storage/apache_pending.h"
 #include "storage/append.h"
 #include "storage/carry.h"
+#include "storage/meta.h"
 
 enum {
     HELD_MAX = 128 << 10, /* Of 16 bytes each, and up to three times over. */
     ROUND_MESSAGES = 256,
-    ROUND_BYTES = 512 << 10,
+    ROUND_BYTES = 256 << 10,
     SLEEP_MAX_MS = 250, /* The wall clock may be set meanwhile. */
     RETRY_MS = 200,
 };
@@ -67,6 +69,16 @@ static rj_status reschedule(struct rj_courier *courier, rj_pending_id id,
     return rj_pending_move(courier->batch, id, record, rj_buf_str(&courier->properties), err);
 }
 
+/* An entry that was rebuilt for one of Apache's records has a guess: by the default delay levels,
+ * or from a property that Apache has copied from an earlier wait. */
+static bool has_true_time(rj_store *store, struct rj_due due, const struct rj_record *record)
+{
+    return due.due_ms > INT32_MAX &&
+           (rj_stamps_cover(store, record->log_offset) ||
+            (due.due_ms != rj_apache_due_ms(record) &&
+             due.due_ms != rj_properties_int(record->properties, RJ_PROPERTY_DUE, 0)));
+}
+
 static rj_status act_on(struct rj_courier *courier, struct rj_due due, int64_t now_ms,
                         rj_error *err)
 {
@@ -76,13 +88,18 @@ static rj_status act_on(struct rj_courier *courier, struct rj_due due, int64_t n
     struct rj_record record;
     RJ_TRY(rj_pending_read(core->store, due.id, true, &courier->bytes, &record, err));
     int line = rj_line_of(due.id);
-    int64_t due_ms = due.due_ms > INT32_MAX ? due.due_ms : rj_wait_due_ms(core, line, &record);
+    int64_t due_ms =
+        has_true_time(core->store, due, &record) ? due.due_ms : rj_wait_due_ms(core, line, &record);
     if (due_ms > now_ms)
         return reschedule(courier, due.id, &record, due_ms, err);
     if (line != RJ_LINE_HALVES || record.sys_flag & RJ_SYS_VOID)
         return deliver(courier, due.id, record, err);
     hold_moves(courier);
-    return rj_checks_add(core, &courier->checks, courier->batch, due.id, record, err);
+    rj_status rc =
+        rj_checks_add(core, &courier->checks, courier->batch, due.id, record, &due.due_ms, err);
+    if (rc == RJ_EAGAIN)
+        rj_agenda_put_off(&courier->agenda, due);
+    return rc;
 }
 
 /* RJ_EBUSY says that the next one is in other hands for a moment. */
@@ -99,7 +116,7 @@ static rj_status fill_batch(struct rj_courier *courier, int64_t now_ms, rj_error
         } else if (rc == RJ_ECORRUPT || rc == RJ_ETOOBIG) { /* It must not hold up the others. */
             rj_log_limited(&core->setup.logger, &core->complaints, RJ_LOG_ERROR,
                            "passing over a waiting message: %s", err->text);
-        } else if (rc != RJ_ENOTFOUND) {
+        } else if (rc != RJ_ENOTFOUND && rc != RJ_EAGAIN) {
             rj_agenda_put_back(&courier->agenda, due);
             return rc;
         } else if (rj_line_of(due.id) >= RJ_LINE_FIRST_DELAY) {
@@ -127,7 +144,7 @@ static rj_status act_on_due(struct rj_courier *courier, int64_t now_ms, rj_error
             rj_agenda_put_back(&courier->agenda, courier->taken[i]);
     }
     courier->taken_count = 0;
-    rj_checks_send(core, &courier->checks, courier->batch, &courier->worker);
+    rj_checks_send(core, &courier->checks, courier->batch);
     rj_batch_clear(courier->batch);
     return rc;
 }
@@ -202,7 +219,9 @@ static rj_status start(rj_core *core, struct rj_courier **out, const char *name,
         return rj_error_nomem(err);
     courier->core = core;
     rj_agenda_init(&courier->agenda, core->store, first_line, end_line, HELD_MAX);
+    courier->checks.started_ms = rj_store_now_ms(core->store);
     RJ_TRY(rj_batch_new(core->store, &courier->batch, err));
+    courier->batch->ignores_watermarks = true; /* Only settling them lets their segments go. */
     if (core->setup.store_conf->no_threads)
         return RJ_OK;
     return rj_worker_start(&courier->worker, name, 0, step, courier, err);

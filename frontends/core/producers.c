@@ -173,28 +173,48 @@ struct check {
     rj_str group, record; /* Their bytes follow. */
 };
 
-/* Takes the check, whether or not it can be sent. */
-static bool post_check(rj_core *core, struct check *check)
+static bool has_room(const rj_client *client, size_t promised_bytes)
 {
-    bool posted = false;
+    return !client->closed && !client->was_congested &&
+           client->letter_bytes + promised_bytes < RJ_CHECKS_PER_CLIENT_MAX_BYTES;
+}
+
+enum rj_readiness rj_producers_readiness(rj_core *core, rj_str name, size_t promised_bytes)
+{
     pthread_mutex_lock(&core->groups_lock);
-    struct rj_roster *group = roster_find(core->producer_groups, check->group);
-    if (group && core->letter_bytes < RJ_CHECKS_MAX_BYTES) {
+    const struct rj_roster *group = name.data ? roster_find(core->producer_groups, name) : NULL;
+    enum rj_readiness readiness = group ? RJ_PRODUCERS_BUSY : RJ_PRODUCERS_ABSENT;
+    if (group && core->letter_bytes + promised_bytes < RJ_CHECKS_MAX_BYTES) {
         RJ_LIST_EACH (struct producer, producer, &group->producers, group_link) {
-            rj_client *client = producer->client;
-            if (client->closed || client->was_congested ||
-                client->letter_bytes >= RJ_CHECKS_PER_CLIENT_MAX_BYTES)
-                continue;
-            rj_list_move(&group->producers, &producer->group_link);
-            rj_letter_post(&check->letter, client);
-            posted = true;
-            break;
+            if (has_room(producer->client, promised_bytes))
+                readiness = RJ_PRODUCERS_READY;
         }
     }
     pthread_mutex_unlock(&core->groups_lock);
-    if (!posted)
+    return readiness;
+}
+
+/* Takes the check, whether or not it can be sent. */
+static void post_check(rj_core *core, struct check *check)
+{
+    struct producer *chosen = NULL;
+    pthread_mutex_lock(&core->groups_lock);
+    struct rj_roster *group = roster_find(core->producer_groups, check->group);
+    if (group) {
+        RJ_LIST_EACH (struct producer, producer, &group->producers, group_link) {
+            if (!producer->client->closed)
+                chosen = producer;
+            if (has_room(producer->client, 0))
+                break;
+        }
+    }
+    if (chosen) {
+        rj_list_move(&group->producers, &chosen->group_link);
+        rj_letter_post(&check->letter, chosen->client);
+    } else {
         free(check);
-    return posted;
+    }
+    pthread_mutex_unlock(&core->groups_lock);
 }
 
 static void check_arrives(struct rj_letter *letter)
@@ -209,18 +229,18 @@ static void check_arrives(struct rj_letter *letter)
     free(check);
 }
 
-bool rj_producers_check(rj_core *core, rj_str group, rj_str record)
+void rj_producers_check(rj_core *core, rj_str group, rj_str record)
 {
     size_t bytes = sizeof(struct check) + group.size + record.size;
     struct check *check = malloc(bytes);
     if (!check)
-        return false;
+        return;
     char *text = (char *)(check + 1);
     rj_put_str(rj_put_str(text, group), record);
     *check = (struct check){.letter = {.bytes = bytes, .arrive = check_arrives},
                             .group = {text, group.size},
                             .record = {text + group.size, record.size}};
-    return post_check(core, check);
+    post_check(core, check);
 }
 
 rj_client *rj_producers_find(const rj_core *core, rj_str client_id)

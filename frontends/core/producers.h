@@ -23,10 +23,14 @@ struct rj_producer_info {
 rj_refusal rj_producers_join(rj_client *client, const struct rj_producer_info *info, rj_error *err);
 void rj_producers_leave(rj_client *client, rj_str group);
 
+/* Whether a check could be sent now, after others of `promised_bytes`. Any thread. */
+enum rj_readiness { RJ_PRODUCERS_ABSENT, RJ_PRODUCERS_BUSY, RJ_PRODUCERS_READY };
+enum rj_readiness rj_producers_readiness(rj_core *core, rj_str group, size_t promised_bytes);
+
 /* Copies one encoded record and hands it to on_check for the group's next producer in turn,
- * passing over those that are congested. False, with nothing sent, if the group has no producer
- * online or none with room. Any thread. */
-bool rj_producers_check(rj_core *core, rj_str group, rj_str record);
+ * preferring those with room. Only the caller's look at readiness bounds what is under way. Any
+ * thread. */
+void rj_producers_check(rj_core *core, rj_str group, rj_str record);
 
 /* Under the groups lock. The connection on which that id was heard last, or NULL. */
 rj_client *rj_producers_find(const rj_core *core, rj_str client_id);

@@ -48,7 +48,7 @@ static enum meaning meaning_of(rj_str name)
     case 'W':
         return IS("WAIT") ? WAIT : PLAIN;
     case '_':
-        if (rj_property_is_the_engines(name) || IS(RJ_PROPERTY_UNHEARD_SINCE))
+        if (rj_property_is_the_engines(name))
             return OURS;
         return IS("__SHARDINGKEY") ? SHARDING_KEY : PLAIN;
     default:

@@ -24,9 +24,6 @@ struct rj_property_facts rj_properties_facts(rj_str stored);
 /* What the broker adds to every message. */
 void rj_properties_of_broker(const struct rj_core_conf *conf, rj_buf *out);
 
-/* Of a half message: since when its checks have found no producer, or 0. */
-#define RJ_PROPERTY_UNHEARD_SINCE "__UNHEARD_SINCE#"
-
 #define RJ_REGION "DefaultRegion"
 
 #endif

@@ -1,6 +1,7 @@
 #include "frontends/core/verdicts.h"
 
-#include "frontends/core/checks.h"
+#include <unistd.h>
+
 #include "frontends/core/courier.h"
 #include "frontends/core/intake.h"
 #include "frontends/core/topics.h"
@@ -9,14 +10,16 @@
 #include "storage/fetch.h"
 #include "storage/flush.h"
 #include "storage/keys.h"
+#include "storage/meta.h"
+#include "storage/space.h"
 
 /* Of the copies that have one key, the newest come first. */
 enum { COPIES_MAX = 1024, COPIES_MAX_BYTES = 32 << 20 };
+enum { CLAIM_PATIENCE_MS = 1000 };
 
 static rj_status add_commit(rj_core *core, rj_batch *batch, struct rj_record half,
                             rj_buf *properties, rj_error *err)
 {
-    static const char *const skipped[] = {RJ_PROPERTY_UNHEARD_SINCE, NULL};
     rj_pending_id id = rj_pending_id_of(RJ_LINE_HALVES, half.queue_offset);
     struct rj_record record = half;
     rj_status rc = rj_wait_restore(core, batch, &record, err);
@@ -27,16 +30,11 @@ static rj_status add_commit(rj_core *core, rj_batch *batch, struct rj_record hal
     }
     RJ_TRY(rc);
     rj_pending_name(properties, id, half.size_bytes);
-    rj_pending_inherit(properties, &half, skipped);
+    rj_pending_inherit(properties, &half, (const char *[]){NULL});
     record.sys_flag |= RJ_SYS_TRANSACTION_COMMIT;
     record.prepared_log_offset = half.log_offset;
 
-    struct rj_property_facts facts = rj_properties_facts(half.properties);
-    struct rj_wait wait;
-    facts.is_half = false;
-    if (rj_wait_decide(core, &facts, half.properties, &wait, err) != RJ_ACCEPTED)
-        return RJ_EINVAL;
-    rj_wait_divert(wait, &record, properties);
+    rj_wait_divert(rj_wait_after_commit(core, half.properties), &record, properties);
     return rj_batch_add_addressed(batch, record, properties, err);
 }
 
@@ -73,7 +71,9 @@ static rj_refusal fill_from_memory(rj_client *client, const void *context, rj_ba
 {
     rj_lane *lane = client->lane;
     struct rj_record half;
-    rj_status rc = read_named(lane->core, context, false, &lane->records, &half, err);
+    rj_status rc = rj_space_admit(lane->core->store, err);
+    if (rc == RJ_OK)
+        rc = read_named(lane->core, context, false, &lane->records, &half, err);
     if (rc == RJ_OK)
         rc = add_verdict(lane->core, batch, context, &half, &lane->properties, err);
     return rc == RJ_OK ? RJ_ACCEPTED : RJ_REFUSED_WOULD_BLOCK;
@@ -94,9 +94,11 @@ struct search {
     rj_status (*settle)(struct search *search, const struct rj_record *record, rj_error *err);
     bool (*may_match)(const struct search *search, int64_t tag_code);
     const struct rj_verdict *verdict;
-    int64_t origin;
+    int64_t origin, born_ms;
     rj_str topic;
     int64_t slot_ms;
+    bool takes_earlier; /* The offset may be that of a copy between the first and the last. */
+    bool met_claim;
     rj_batch *batch;
     rj_buf bytes, properties;
 };
@@ -104,26 +106,8 @@ struct search {
 static rj_status consider(struct search *search, const struct rj_record *record, rj_error *err)
 {
     rj_status rc = search->settle(search, record, err);
+    search->met_claim |= rc == RJ_EBUSY;
     return rc == RJ_ENOTFOUND || rc == RJ_EBUSY ? RJ_OK : rc;
-}
-
-static rj_status search_by_key(struct search *search, rj_error *err)
-{
-    struct rj_key_query query = {.topic = rj_topic_of_line(search->line),
-                                 .key = search->unique_key,
-                                 .unique_only = true,
-                                 .end_ms = INT64_MAX,
-                                 .max_count = COPIES_MAX,
-                                 .max_bytes = COPIES_MAX_BYTES};
-    rj_buf_clear(&search->bytes);
-    RJ_TRY(rj_store_query_keys(search->core->store, &query, &search->bytes, err));
-    struct rj_record record;
-    for (rj_str rest = rj_buf_str(&search->bytes); rest.size > 0;
-         rest = (rj_str){rest.data + record.size_bytes, rest.size - record.size_bytes}) {
-        RJ_TRY(rj_record_decode(rest, &record, err));
-        RJ_TRY(consider(search, &record, err));
-    }
-    return RJ_OK;
 }
 
 static rj_status search_whole_line(struct search *search, rj_error *err)
@@ -144,13 +128,33 @@ static rj_status search_whole_line(struct search *search, rj_error *err)
     return RJ_OK;
 }
 
+static rj_status search_by_key(struct search *search, rj_error *err)
+{
+    struct rj_key_query query = {.topic = rj_topic_of_line(search->line),
+                                 .key = search->unique_key,
+                                 .unique_only = true,
+                                 .end_ms = INT64_MAX,
+                                 .max_count = COPIES_MAX,
+                                 .max_bytes = COPIES_MAX_BYTES};
+    rj_buf_clear(&search->bytes);
+    RJ_TRY(rj_store_query_keys(search->core->store, &query, &search->bytes, err));
+    struct rj_record record;
+    for (rj_str rest = rj_buf_str(&search->bytes); rest.size > 0;
+         rest = (rj_str){rest.data + record.size_bytes, rest.size - record.size_bytes}) {
+        RJ_TRY(rj_record_decode(rest, &record, err));
+        RJ_TRY(consider(search, &record, err));
+    }
+    bool may_be_cut = query.count == COPIES_MAX || search->bytes.size > COPIES_MAX_BYTES / 2;
+    return may_be_cut ? search_whole_line(search, err) : RJ_OK;
+}
+
 /* A copy that was just made cannot be read until it is confirmed. */
 static rj_status confirm(const rj_core *core, rj_error *err)
 {
     return core->setup.store_conf->flush_mode == RJ_FLUSH_SYNC ? rj_flush(core->store, err) : RJ_OK;
 }
 
-static rj_status search_line(struct search *search, rj_error *err)
+static rj_status search_once(struct search *search, rj_error *err)
 {
     rj_store *store = search->core->store;
     const rj_store_conf *conf = search->core->setup.store_conf;
@@ -163,6 +167,19 @@ static rj_status search_line(struct search *search, rj_error *err)
     return rc;
 }
 
+/* Another writer's claim is no answer yet: its write may fail. */
+static rj_status search_line(struct search *search, rj_error *err)
+{
+    for (int waited_ms = 0; waited_ms < CLAIM_PATIENCE_MS; waited_ms++) {
+        search->met_claim = false;
+        RJ_TRY(search_once(search, err));
+        if (!search->met_claim || rj_batch_count(search->batch) > 0)
+            return RJ_OK;
+        usleep(1000);
+    }
+    return rj_error_set(err, RJ_EBUSY, "the message is being settled by another request");
+}
+
 /* RJ_REFUSED_IMPOSSIBLE if the search has found nothing to settle. */
 static rj_refusal conclude(struct search *search, rj_status rc, rj_error *err)
 {
@@ -170,17 +187,31 @@ static rj_refusal conclude(struct search *search, rj_status rc, rj_error *err)
                          : rc != RJ_OK                        ? RJ_REFUSED_FAULT
                          : rj_batch_count(search->batch) == 0 ? RJ_REFUSED_IMPOSSIBLE
                                                               : RJ_ACCEPTED;
-    if (!refusal)
+    if (!refusal) {
+        search->batch->ignores_watermarks = true; /* Settling is what makes room. */
         refusal = rj_couriers_append(search->core, search->batch, err);
+    }
     rj_batch_free(search->batch);
     rj_buf_free(&search->bytes);
     rj_buf_free(&search->properties);
     return refusal;
 }
 
+/* Apache's copies do not name their origin, but they keep its key and the time of its birth. */
+static bool is_apaches_copy(const struct search *search, const struct rj_record *record)
+{
+    rj_str key = rj_properties_find(record->properties, RJ_PROPERTY_UNIQUE_KEY);
+    return key.size > 0 && rj_str_equal(key, search->unique_key) &&
+           record->born_ms == search->born_ms && rj_batch_count(search->batch) == 0 &&
+           !rj_stamps_cover(search->core->store, rj_pending_origin(record));
+}
+
 static rj_status settle_half(struct search *search, const struct rj_record *record, rj_error *err)
 {
-    if (rj_pending_origin(record) != search->origin)
+    int64_t origin = rj_pending_origin(record);
+    if (origin != search->origin && !is_apaches_copy(search, record) &&
+        !(search->takes_earlier && origin < search->origin && search->origin < record->log_offset &&
+          rj_batch_count(search->batch) == 0))
         return RJ_OK;
     return add_verdict(search->core, search->batch, search->verdict, record, &search->properties,
                        err);
@@ -193,7 +224,10 @@ rj_refusal rj_verdict_apply(rj_core *core, const struct rj_verdict *verdict, rj_
                             .unique_key = verdict->unique_key,
                             .settle = settle_half,
                             .verdict = verdict,
-                            .origin = verdict->log_offset};
+                            .origin = verdict->log_offset,
+                            .born_ms = -1,
+                            .takes_earlier =
+                                verdict->answers_check && verdict->unique_key.size > 0};
     rj_buf named_bytes = {0};
     struct rj_record named;
     rj_status rc = rj_batch_new(core->store, &search.batch, err);
@@ -201,6 +235,8 @@ rj_refusal rj_verdict_apply(rj_core *core, const struct rj_verdict *verdict, rj_
         rc = confirm(core, err);
     if (rc == RJ_OK && read_named(core, verdict, true, &named_bytes, &named, err) == RJ_OK) {
         search.origin = rj_pending_origin(&named);
+        search.born_ms = named.born_ms;
+        search.takes_earlier = false;
         search.unique_key = rj_properties_find(named.properties, RJ_PROPERTY_UNIQUE_KEY);
         rc = consider(&search, &named, err);
     }

@@ -8,7 +8,7 @@
 struct rj_verdict {
     rj_str group, unique_key;
     int64_t log_offset, queue_offset;
-    bool commits;
+    bool commits, answers_check;
 };
 
 /* Unless it refuses, on_stored follows. RJ_REFUSED_WOULD_BLOCK asks for the next call instead. */

@@ -37,6 +37,17 @@ static size_t timer_form_of(rj_str properties, rj_str *text)
     return form;
 }
 
+/* A time that has passed, or is no number, is no wait. */
+static struct rj_wait wait_of_timer(rj_str properties, int64_t from_ms)
+{
+    rj_str text;
+    int64_t number, unit_ms = timer_forms[timer_form_of(properties, &text)].unit_ms;
+    if (!rj_str_to_int(text, &number) || number < (unit_ms == 0 ? from_ms : 1))
+        return (struct rj_wait){RJ_NO_WAIT, 0};
+    number = RJ_MIN(number, INT64_MAX / 2000);
+    return (struct rj_wait){RJ_LINE_TIMERS, unit_ms == 0 ? number : from_ms + number * unit_ms};
+}
+
 static rj_refusal decide_timer(const rj_core *core, rj_str properties, struct rj_wait *wait,
                                rj_error *err)
 {
@@ -44,21 +55,25 @@ static rj_refusal decide_timer(const rj_core *core, rj_str properties, struct rj
         return rj_refuse(err, RJ_REFUSED_MESSAGE,
                          "Apache 4.9 could not deliver a timed message (apacheCompatibility)");
     rj_str text;
-    size_t form = timer_form_of(properties, &text);
-    int64_t number, unit_ms = timer_forms[form].unit_ms, from_ms = start_ms(core);
-    if (!rj_str_to_int(text, &number))
-        return rj_refuse(err, RJ_REFUSED_MESSAGE, "%s is not a whole number: \"%.*s\"",
-                         timer_forms[form].name, RJ_SHOW(text));
-    int64_t max_ms = core->conf->timer_max_seconds * 1000;
-    number = RJ_MAX(number, 0);
-    int64_t ahead_ms = unit_ms == 0 ? number - from_ms : RJ_MIN(number, max_ms + 1) * unit_ms;
-    if (ahead_ms > max_ms)
+    const char *name = timer_forms[timer_form_of(properties, &text)].name;
+    if (!rj_str_to_int(text, &(int64_t){0}))
+        return rj_refuse(err, RJ_REFUSED_MESSAGE, "%s is not a whole number: \"%.*s\"", name,
+                         RJ_SHOW(text));
+    int64_t from_ms = start_ms(core), max_seconds = core->conf->timer_max_seconds;
+    *wait = wait_of_timer(properties, from_ms);
+    if (wait->due_ms > from_ms + max_seconds * 1000)
         return rj_refuse(err, RJ_REFUSED_MESSAGE,
-                         "%s is more than %" PRId64 " seconds ahead (timerMaxDelaySec)",
-                         timer_forms[form].name, max_ms / 1000);
-    if (unit_ms == 0 ? ahead_ms >= 0 : ahead_ms > 0)
-        *wait = (struct rj_wait){RJ_LINE_TIMERS, from_ms + ahead_ms};
+                         "%s is more than %" PRId64 " seconds ahead (timerMaxDelaySec)", name,
+                         max_seconds);
     return RJ_ACCEPTED;
+}
+
+struct rj_wait rj_wait_after_commit(const rj_core *core, rj_str properties)
+{
+    struct rj_property_facts facts = rj_properties_facts(properties);
+    if (facts.delay_level <= 0 && facts.is_timed && !facts.was_timed)
+        return wait_of_timer(properties, start_ms(core));
+    return rj_wait_of_level(core, facts.delay_level);
 }
 
 static int64_t first_check_after_ms(const rj_core *core, rj_str properties)
@@ -108,12 +123,14 @@ int64_t rj_wait_due_ms(const rj_core *core, int line, const struct rj_record *re
         return stored_ms + first_check_after_ms(core, properties);
     if (line != RJ_LINE_TIMERS)
         return stored_ms + delay_ms_of(core, rj_queue_of_line(line) + 1);
+    int64_t slot_ms = rj_properties_int(properties, RJ_PROPERTY_TIMER_SLOT, 0);
+    due_ms = rj_properties_int(properties, RJ_PROPERTY_DUE, 0);
+    if (due_ms > 0 && rj_timer_slot_ms(due_ms) == slot_ms) /* Or Apache copied an earlier one. */
+        return due_ms;
     size_t form = timer_form_of(properties, &text);
-    if (timer_forms[form].unit_ms != 0 || !rj_str_to_int(text, &due_ms)) {
-        due_ms = rj_properties_int(properties, RJ_PROPERTY_TIMER_SLOT, 0);
-        due_ms = RJ_MIN(due_ms, INT64_MAX / 2) + 1000;
-    }
-    return rj_properties_int(properties, RJ_PROPERTY_DUE, due_ms);
+    if (timer_forms[form].unit_ms != 0 || !rj_str_to_int(text, &due_ms))
+        due_ms = RJ_MIN(slot_ms, INT64_MAX / 2) + 1000;
+    return due_ms;
 }
 
 rj_status rj_wait_restore(const rj_core *core, rj_batch *batch, struct rj_record *record,

@@ -26,6 +26,9 @@ struct rj_wait rj_wait_of_level(const rj_core *core, int64_t level);
 rj_refusal rj_wait_decide(const rj_core *core, const struct rj_property_facts *facts,
                           rj_str properties, struct rj_wait *wait, rj_error *err);
 
+/* A half message may be delayed or timed too. It has passed the limits once already. */
+struct rj_wait rj_wait_after_commit(const rj_core *core, rj_str properties);
+
 /* Readdresses a record to its line, and adds to its properties what will bring it back. */
 void rj_wait_divert(struct rj_wait wait, struct rj_record *record, rj_buf *properties);
 

@@ -6,6 +6,8 @@
 
 /* send.c */
 rj_handler rj_handle_send, rj_provide_topic;
+/* Reads no more from it while the disk is behind. */
+void rj_session_throttle(struct rj_session *session);
 void rj_on_stored(rj_client *client, rj_ticket ticket, const struct rj_receipt *receipt);
 
 /* settling.c */

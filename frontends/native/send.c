@@ -93,6 +93,14 @@ static struct rj_send read_address(struct rj_call *call, const rj_str *values)
     };
 }
 
+void rj_session_throttle(struct rj_session *session)
+{
+    if (rj_intake_is_full(&session->home->lane) && rj_list_empty(&session->throttled_link)) {
+        rj_list_append(&session->home->throttled, &session->throttled_link);
+        rj_conn_hold(session->conn);
+    }
+}
+
 rj_refusal rj_handle_send(struct rj_call *call)
 {
     struct rj_session *session = call->session;
@@ -116,10 +124,7 @@ rj_refusal rj_handle_send(struct rj_call *call)
     }
     RJ_REQUIRE(
         rj_intake_add(&session->client, &send, rj_ticket_of(call->command->head), call->err));
-    if (rj_intake_is_full(&home->lane) && rj_list_empty(&session->throttled_link)) {
-        rj_list_append(&home->throttled, &session->throttled_link);
-        rj_conn_hold(session->conn);
-    }
+    rj_session_throttle(session);
     return RJ_ACCEPTED;
 }
 

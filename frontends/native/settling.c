@@ -27,11 +27,13 @@ static bool read_verdict(struct rj_call *call, struct rj_verdict *verdict)
 {
     struct rj_reader *in = &call->in;
     int32_t outcome = rj_need_i32(in, "commitOrRollback");
-    *verdict = (struct rj_verdict){.group = rj_need_str(in, "producerGroup"),
-                                   .unique_key = rj_command_field(call->command, "msgId"),
-                                   .log_offset = rj_need_i64(in, "commitLogOffset"),
-                                   .queue_offset = rj_need_i64(in, "tranStateTableOffset"),
-                                   .commits = outcome == RJ_SYS_TRANSACTION_COMMIT};
+    *verdict =
+        (struct rj_verdict){.group = rj_need_str(in, "producerGroup"),
+                            .unique_key = rj_command_field(call->command, "msgId"),
+                            .log_offset = rj_need_i64(in, "commitLogOffset"),
+                            .queue_offset = rj_need_i64(in, "tranStateTableOffset"),
+                            .commits = outcome == RJ_SYS_TRANSACTION_COMMIT,
+                            .answers_check = rj_optional_bool(in, "fromTransactionCheck", false)};
     return verdict->commits || outcome == RJ_SYS_TRANSACTION_ROLLBACK;
 }
 
@@ -42,8 +44,10 @@ rj_refusal rj_handle_verdict(struct rj_call *call)
     RJ_REQUIRE_FIELDS(call);
     if (!is_known)
         return rj_reply_unless(call, RJ_ACCEPTED);
-    return rj_verdict_add(&call->session->client, &verdict, rj_ticket_of(call->command->head),
-                          call->err);
+    RJ_REQUIRE(rj_verdict_add(&call->session->client, &verdict, rj_ticket_of(call->command->head),
+                              call->err));
+    rj_session_throttle(call->session);
+    return RJ_ACCEPTED;
 }
 
 rj_refusal rj_handle_verdict_slowly(struct rj_call *call)

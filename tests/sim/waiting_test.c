@@ -156,7 +156,7 @@ static void send_one(void)
     struct rj_admitted admitted;
     EXPECT_OK(rj_batch_new(run.store, &batch, &err));
     REQUIRE(rj_admit(&(rj_client){.lane = &lane, .host.size = RJ_HOST_V4_BYTES}, &send, batch,
-                     &admitted, &err) == RJ_ACCEPTED,
+                     &(rj_buf){0}, &admitted, &err) == RJ_ACCEPTED,
             "a send was refused");
     message->is_doubtful = rj_store_write(run.store, batch, &err) != RJ_OK;
     message->timer_ms = admitted.timer_ms;
@@ -169,14 +169,20 @@ static void send_one(void)
 
 static void settle(struct message *message, bool commits)
 {
-    struct rj_verdict verdict = {RJ_STR("p"), rj_str_of(message->key), message->log_offset,
-                                 message->queue_offset, commits};
+    struct rj_verdict verdict = {
+        RJ_STR("p"), rj_str_of(message->key), message->log_offset, message->queue_offset, commits,
+        false};
     int64_t faults = run.disk.faults, count = run.store->appended_count;
+    bool surely_waits = message->end && !message->cancel_end && !message->was_committed &&
+                        !message->is_doubtful &&
+                        (message->kind == HALF || run.disk.now_ms < message->due_ms);
     message->was_committed |= commits;
     rj_refusal refusal = message->kind == HALF
                              ? rj_verdict_apply(run.core, &verdict, &err)
                              : rj_timer_recall(run.core, RJ_STR("T"), verdict.unique_key,
                                                rj_timer_slot_ms(message->timer_ms), &err);
+    REQUIRE(!surely_waits || run.disk.faults > faults || run.store->appended_count > count,
+            "a verdict or a recall did nothing");
     if (!commits && run.store->appended_count > count) {
         REQUIRE(message->cancel_end == 0 && message->arrivals == 0, "a second verdict was taken");
         message->cancel_end = run.store->written;

@@ -14,7 +14,7 @@ from support.waiters import (
     recall_request,
     send_back_request,
 )
-from support.wire import batch_request, request, send_request
+from support.wire import FLAG_ONEWAY, batch_request, request, send_request
 
 HOUR_S = 3600
 DAY_S = 24 * HOUR_S
@@ -163,22 +163,64 @@ def test_stops_and_kills_during_delivery_repeat_and_lose_nothing(ramjet, faults,
 
 
 def test_deliveries_that_cannot_be_written_come_late_and_in_order(ramjet, faults):
-    broker = faults.broker(ramjet, cleanFileForciblyEnable=False)
-
-    def set_floor(connection, free_bytes):
-        change = request(Request.UPDATE_BROKER_CONFIG, b"diskMinFreeBytes=%d" % free_bytes)
-        connection.call(change).ok()
-
+    broker = faults.broker(ramjet)
     with broker.connect() as connection:
         for number in range(600):
             timed(connection, b"%d" % number, DELAY=18).ok()
-        set_floor(connection, 2**62)
-        broker.wait_logged("refusing sends")
+        faults.on("log_writes_fail")
         faults.set_clock_ahead(3 * HOUR_S)
         broker.wait_logged("waiting messages will be late")
         assert connection.max_offset("t") == 0
-        set_floor(connection, 1)
+        faults.off("log_writes_fail")
         assert [int(record.body) for record in arrived(connection, "t", 600)] == list(range(600))
+
+
+def test_messages_are_delivered_and_recalled_while_sends_are_refused(ramjet, faults):
+    broker = faults.broker(ramjet)
+    with broker.connect() as connection:
+        sent = [timed(connection, body, TIMER_DELAY_SEC=100).ok() for body in (b"a", b"b")]
+        connection.call(request(Request.UPDATE_BROKER_CONFIG, b"diskMinFreeBytes=%d" % 2**62)).ok()
+        broker.wait_logged("refusing sends")
+        connection.call(recall_request("t", sent[0])).ok()
+        faults.set_clock_ahead(100)
+        assert [record.body for record in arrived(connection, "t", 1)] == [b"b"]
+
+
+def test_a_recall_finds_its_timer_among_many_with_one_key(ramjet, faults):
+    with faults.broker(ramjet).connect() as connection:
+        first = timed(connection, b"recalled", TIMER_DELAY_SEC=100, UNIQ_KEY="same").ok()
+        for _ in range(1100):
+            timed(connection, b"later", TIMER_DELAY_SEC=DAY_S, UNIQ_KEY="same").ok()
+        connection.call(recall_request("t", first)).ok()
+        faults.set_clock_ahead(200)
+        assert bodies_after_a_timer(connection, "t") == []
+
+
+def test_a_burst_that_is_carried_forward_keeps_its_order(ramjet, faults):
+    broker = faults.broker(
+        ramjet,
+        mappedFileSizeCommitLog=SEGMENT_BYTES,
+        fileReservedTime=0,
+        deleteWhen=";".join(map(str, range(24))),
+        cleanResourceInterval=10,
+    )
+    with broker.connect() as connection:
+        connection.send("t", bytes(SEGMENT_BYTES - 4000))
+        burst = [send_request("t", b"%d" % number, 0, {"DELAY": "18"}) for number in range(30)]
+        connection.write(b"".join(replace(send, flag=FLAG_ONEWAY).encode() for send in burst))
+        broker.wait_logged(f"deleted segment {0:020}")
+        faults.set_clock_ahead(3 * HOUR_S)
+        assert [int(record.body) for record in arrived(connection, "t", 31, 1)] == list(range(30))
+
+
+def test_a_retry_that_apache_4_could_not_hold_is_refused(ramjet):
+    with ramjet.broker(apacheCompatibility="4.9").connect() as connection:
+        connection.send("t", b"m")
+        for command in (
+            send_back_request(connection.pull_all("t")[0], "g" * 121),
+            send_request("t", b"m", 0, {"TIMER_DELAY_SEC": "5"}),
+        ):
+            assert "apacheCompatibility" in connection.call(command).remark
 
 
 def test_timers_and_delays_outlive_their_segments(ramjet, faults):

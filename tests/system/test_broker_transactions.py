@@ -1,6 +1,7 @@
 """Half messages, verdicts and checks; and topics that declare a message type."""
 
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 
@@ -106,7 +107,8 @@ def test_checks_wait_three_days_for_a_producer(ramjet, faults):
     with broker.connect() as connection:
         connection.call(half_request("t", "returns")).ok()
         connection.call(half_request("t", "never", {"PGROUP": "gone"})).ok()
-        arrived(connection, HALVES, 10)
+        bodies_after_a_timer(connection, "t")
+        assert connection.max_offset(HALVES) == 2
         with producer(broker) as returned:
             assert next_check(returned).fields["msgId"] == "returns"
         assert [record.body for record in arrived(connection, PARKED, 1)] == [b"returns"]
@@ -136,6 +138,32 @@ def test_a_half_message_answers_to_an_offset_whose_segment_is_gone(ramjet, index
         assert connection.call(verdict_request(sent, COMMIT)).code == Response.ILLEGAL_OPERATION
         connection.call(verdict_request(resent, ROLLBACK)).ok()
         assert bodies(connection) == [b"same"]
+
+
+def test_a_producer_that_does_not_read_costs_no_check_and_holds_up_no_other(ramjet, faults):
+    broker = faults.broker(ramjet, transactionCheckMax=1, transactionCheckInterval=100)
+    count = 400
+    with producer(broker) as stalled, broker.connect() as connection:
+        connection.call(producer_heartbeat_request("q", "healthy")).ok()
+        for number in range(count):
+            connection.call(replace(half_request("t", str(number)), body=bytes(60_000))).ok()
+        connection.call(half_request("t", "last", {"PGROUP": "healthy"})).ok()
+        faults.set_clock_ahead(60)
+        assert next_check(connection).fields["msgId"] == "last"
+        assert connection.max_offset(PARKED) < count
+        assert {int(next_check(stalled).fields["msgId"]) for _ in range(count)} == set(range(count))
+
+
+def test_contrary_verdicts_race_and_one_wins(ramjet):
+    broker = ramjet.broker(eventLoops=2)
+    with broker.connect() as first, broker.connect() as second, ThreadPoolExecutor() as pool:
+        sent = first.pipeline(half_request("t", str(number)) for number in range(1000))
+        commits = pool.submit(first.pipeline, [verdict_request(each, COMMIT) for each in sent])
+        rollbacks = second.pipeline([verdict_request(each, ROLLBACK) for each in sent])
+        codes = [(a.code, b.code) for a, b in zip(commits.result(), rollbacks, strict=True)]
+        assert set(codes) <= {(0, Response.ILLEGAL_OPERATION), (Response.ILLEGAL_OPERATION, 0)}
+        committed = [number for number, (code, _) in enumerate(codes) if code == 0]
+        assert sorted(map(int, bodies(first))) == committed
 
 
 def test_kills_during_verdicts_deliver_each_commit_once(ramjet):
