@@ -6,12 +6,15 @@
 #include <stdio.h>
 
 static const char usage[] =
-    "Usage: load send|pull HOST:PORT [OPTION]...\n"
+    "Usage: load WORKLOAD HOST:PORT [OPTION]...\n"
     "\n"
     "Drives a RocketMQ broker with the requests of the Java client. Only successes count.\n"
     "\n"
-    "  send  sends messages with unique keys and random bodies to each queue in turn\n"
-    "  pull  reads each queue, 32 messages a pull, and checks the records\n"
+    "  send      sends messages with unique keys and random bodies to each queue in turn\n"
+    "  transact  sends them as half messages, and commits each once it is acknowledged\n"
+    "  pull      reads each queue, 32 messages a pull, and checks the records\n"
+    "  collect   waits for the messages of one such run, in a topic that has no others; checks\n"
+    "            that each comes once, and measures how late the timed ones are\n"
     "\n"
     "  --topic=NAME       the topic (load)\n"
     "  --queues=N         how many of its queues to use (4)\n"
@@ -21,11 +24,16 @@ static const char usage[] =
     "  --connections=N    (1)\n"
     "  --count=N          stop after N sends, or once N messages are pulled\n"
     "  --duration-ms=N    stop after this long\n"
+    "  --rate=N           start at most N requests a second\n"
+    "  --due-ms=N         time each message for N since the epoch\n"
+    "  --delay-ms=N       time each message for N after its sending\n"
+    "  --spread-ms=N      add a random time below N to either\n"
     "  --coalesce         write all the requests that are due at once, not each by itself\n"
     "  --json             print one JSON object\n"
     "\n"
     "send needs a count or a duration. Without one, pull reads each queue once; with one, over\n"
-    "and over. The exit status is 1 if any request failed, and 2 for a bad command line.\n";
+    "and over. transact and collect need a count, and take no duration. The exit status is 1 if\n"
+    "any request failed, and 2 for a bad command line.\n";
 
 struct arguments {
     const struct rj_workload *workload;
@@ -58,6 +66,14 @@ static rj_status parse_option(const struct option *option, struct arguments *arg
         return parse_number(option->name, INT64_C(1) << 36, &conf->count, err);
     case 'd':
         return parse_number(option->name, INT32_MAX, &conf->duration_ms, err);
+    case 'r':
+        return parse_number(option->name, INT32_MAX, &conf->rate_per_s, err);
+    case 'u':
+        return parse_number(option->name, INT64_C(1) << 43, &conf->due_ms, err);
+    case 'l':
+        return parse_number(option->name, INT64_C(1) << 40, &conf->delay_ms, err);
+    case 's':
+        return parse_number(option->name, INT64_C(1) << 40, &conf->spread_ms, err);
     case 't':
         conf->topic = optarg;
         return rj_name_check("topic", rj_str_of(optarg), RJ_TOPIC_MAX_BYTES, err);
@@ -76,8 +92,8 @@ static rj_status parse_option(const struct option *option, struct arguments *arg
 static rj_status parse_operands(const char *name, const char *server, struct arguments *args,
                                 rj_error *err)
 {
-    static const struct rj_workload *const workloads[] = {&rj_send_workload, &rj_pull_workload,
-                                                          NULL};
+    static const struct rj_workload *const workloads[] = {
+        &rj_send_workload, &rj_transact_workload, &rj_pull_workload, &rj_collect_workload, NULL};
     for (const struct rj_workload *const *each = workloads; *each; each++) {
         if (strcmp(name, (*each)->name) == 0)
             args->workload = *each;
@@ -88,7 +104,13 @@ static rj_status parse_operands(const char *name, const char *server, struct arg
     struct rj_load_conf *conf = &args->conf;
     if (args->workload == &rj_send_workload && conf->count == 0 && conf->duration_ms == 0)
         return rj_error_set(err, RJ_EINVAL, "send needs --count or --duration-ms");
-    if (args->workload == &rj_pull_workload)
+    bool is_counted =
+        args->workload == &rj_transact_workload || args->workload == &rj_collect_workload;
+    if (is_counted && (conf->count == 0 || conf->duration_ms > 0))
+        return rj_error_set(err, RJ_EINVAL, "%s needs --count, and takes no --duration-ms", name);
+    if (conf->due_ms > 0 && conf->delay_ms > 0)
+        return rj_error_set(err, RJ_EINVAL, "--due-ms and --delay-ms exclude each other");
+    if (!args->workload->has_body)
         conf->in_flight = RJ_MIN(conf->in_flight, conf->queues);
     if (conf->connections > conf->in_flight)
         return rj_error_set(err, RJ_EINVAL, "there are more connections than requests in flight");
@@ -109,6 +131,10 @@ static rj_status parse_arguments(int argc, char **argv, struct arguments *args, 
         {"connections", required_argument, NULL, 'c'},
         {"count", required_argument, NULL, 'n'},
         {"duration-ms", required_argument, NULL, 'd'},
+        {"rate", required_argument, NULL, 'r'},
+        {"due-ms", required_argument, NULL, 'u'},
+        {"delay-ms", required_argument, NULL, 'l'},
+        {"spread-ms", required_argument, NULL, 's'},
         {"coalesce", no_argument, NULL, 'm'},
         {"json", no_argument, NULL, 'j'},
         {"help", no_argument, NULL, 'h'},

@@ -10,6 +10,9 @@
 #define RJ_LOAD_GROUP "load"
 #define RJ_LOAD_BROKER_NAME "broker-a" /* Clients send it; a broker does not check it. */
 
+/* A UNIQ_KEY has 32 hex digits, as from an IPv4 client: first the run's, then a serial. */
+enum { RJ_LOAD_RUN_DIGITS = 20, RJ_LOAD_SERIAL_DIGITS = 12 };
+
 enum { RJ_LOAD_CONNECTIONS_MAX = 1024, RJ_LOAD_PULL_MESSAGES = 32, RJ_LOAD_CODES_MAX = 32 };
 
 struct rj_load_conf {
@@ -21,7 +24,11 @@ struct rj_load_conf {
     int64_t connections;
     int64_t count;       /* 0 for no limit. */
     int64_t duration_ms; /* 0 for no limit. */
+    int64_t rate_per_s;  /* 0 for no limit. */
     bool coalesce;
+    /* Either makes a send a timer: since the epoch, or since the send. Up to the spread is added.
+     */
+    int64_t due_ms, delay_ms, spread_ms;
 };
 
 struct rj_load_failure {
@@ -30,18 +37,27 @@ struct rj_load_failure {
     char first_remark[200];
 };
 
+/* How long after their times the timed messages were read. */
+struct rj_load_lateness {
+    rj_histogram late_ns; /* Early ones count as 0. */
+    int64_t early_count;
+};
+
 struct rj_load_result {
     int64_t messages; /* Acknowledged, or pulled and checked. */
     int64_t elapsed_ns;
     int64_t cpu_ns;          /* The generator's own. */
     rj_histogram latency_ns; /* Of the requests that succeeded, which it also counts. */
+    struct rj_load_lateness lateness;
     size_t failure_count;
     struct rj_load_failure failures[RJ_LOAD_CODES_MAX];
 };
 
 struct rj_load_request {
     int32_t queue_id;
+    int64_t serial;
     rj_str body; /* Lives as long as the workload. */
+    bool oneway;
 };
 
 struct rj_load_verdict {
@@ -51,12 +67,11 @@ struct rj_load_verdict {
 
 struct rj_workload {
     const char *name;
-    int code;
     bool has_body;
     /* A state for free(), or NULL when memory runs out. */
-    void *(*open)(const struct rj_load_conf *conf);
-    /* Adds the members of the next request's extFields. False, with nothing added, if there is
-     * nothing to ask until another reply has come. */
+    void *(*open)(const struct rj_load_conf *conf, struct rj_load_result *result);
+    /* Calls rj_load_begin, and adds the members of the next request's extFields. False, with
+     * nothing added, if there is nothing to ask until another reply has come. */
     bool (*next)(void *state, rj_buf *fields, struct rj_load_request *request);
     /* An error ends the run: the server's answer was wrong, not a refusal. */
     rj_status (*judge)(void *state, const struct rj_load_request *request,
@@ -64,7 +79,13 @@ struct rj_workload {
                        rj_error *err);
 };
 
-extern const struct rj_workload rj_send_workload, rj_pull_workload;
+extern const struct rj_workload rj_send_workload, rj_transact_workload;
+extern const struct rj_workload rj_pull_workload, rj_collect_workload;
+
+void rj_load_begin(rj_buf *fields, int code);
+
+/* Reads the number that the last `digits` of an id spell. */
+bool rj_load_hex_suffix(rj_str text, size_t digits, int64_t *out);
 
 /* Runs until the workload or the time is used up and every reply has come. `result` starts as
  * zeros. */

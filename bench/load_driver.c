@@ -1,6 +1,6 @@
-/* A closed loop: each reply frees a slot, and each free slot takes the next request. Latency runs
- * from just before a request is written to just after its reply is read. The sockets are driven
- * directly, since an rj_conn would merge the writes of a turn. */
+/* A closed loop: each reply frees a slot, and each free slot takes the next request, as soon as the
+ * rate allows. Latency runs from just before a request is written to just after its reply is read.
+ * The sockets are driven directly, since an rj_conn would merge the writes of a turn. */
 #include <errno.h>
 #include <fcntl.h>
 #include <netinet/tcp.h>
@@ -45,6 +45,8 @@ struct driver {
     struct link links[RJ_LOAD_CONNECTIONS_MAX];
     struct pollfd sockets[RJ_LOAD_CONNECTIONS_MAX];
     int link_count;
+    int64_t start_ns, started_count;
+    int64_t pause_ns; /* Until the rate allows the next request; 0 if the rate is not the cause. */
 };
 
 static rj_status add_link(struct driver *d, rj_error *err)
@@ -80,21 +82,26 @@ static rj_status flush(struct driver *d, int link_id, rj_error *err)
     return RJ_OK;
 }
 
+void rj_load_begin(rj_buf *fields, int code)
+{
+    rj_buf_add_text(fields, "{\"code\":");
+    rj_buf_add_int(fields, code);
+    rj_buf_add_text(fields, ",\"extFields\":{");
+}
+
 /* Writes the workload's next request, if it has one, as Java's fastjson would: keys in order. */
 static bool add_request(struct driver *d, struct slot *slot, rj_buf *out)
 {
     size_t start = out->size;
     rj_buf_extend(out, RJ_FRAME_PREFIX_BYTES);
-    rj_buf_add_text(out, "{\"code\":");
-    rj_buf_add_int(out, d->workload->code);
-    rj_buf_add_text(out, ",\"extFields\":{");
     if (!d->workload->next(d->state, out, &slot->request)) {
         out->size = start;
         return false;
     }
     int64_t opaque = slot->opaque + d->conf->in_flight;
     slot->opaque = (int32_t)(opaque <= INT32_MAX ? opaque : slot - d->slots);
-    rj_buf_add_text(out, "},\"flag\":0,\"language\":\"JAVA\",\"opaque\":");
+    rj_buf_add_text(out, slot->request.oneway ? "},\"flag\":2" : "},\"flag\":0");
+    rj_buf_add_text(out, ",\"language\":\"JAVA\",\"opaque\":");
     rj_buf_add_int(out, slot->opaque);
     rj_buf_add_text(out, ",\"serializeTypeCurrentRPC\":\"JSON\",\"version\":409}");
     size_t header_size = out->size - start - RJ_FRAME_PREFIX_BYTES;
@@ -104,20 +111,35 @@ static bool add_request(struct driver *d, struct slot *slot, rj_buf *out)
     return true;
 }
 
+static int64_t pause_ns(const struct driver *d, int64_t now_ns)
+{
+    if (d->conf->rate_per_s == 0)
+        return 0;
+    double due_s = (double)d->started_count / (double)d->conf->rate_per_s;
+    return RJ_MAX(d->start_ns + (int64_t)(due_s * 1e9) - now_ns, 0);
+}
+
 static rj_status fill_slots(struct driver *d, int64_t deadline_ns, rj_error *err)
 {
+    d->pause_ns = 0;
     while (d->free_count > 0) {
         int32_t slot_id = d->free_slots[d->free_count - 1];
         struct slot *slot = &d->slots[slot_id];
         int link_id = slot_id % d->link_count;
         rj_buf *out = &d->links[link_id].output;
         slot->started_ns = rj_monotonic_ns();
-        if (slot->started_ns >= deadline_ns || !add_request(d, slot, out))
+        if (slot->started_ns >= deadline_ns)
+            break;
+        d->pause_ns = pause_ns(d, slot->started_ns);
+        if (d->pause_ns > 0 || !add_request(d, slot, out))
             break;
         if (out->failed)
             return rj_error_nomem(err);
-        slot->busy = true;
-        d->free_count--;
+        if (!slot->request.oneway) {
+            slot->busy = true;
+            d->free_count--;
+            d->started_count++;
+        }
         if (!d->conf->coalesce || out->size >= COALESCE_BYTES)
             RJ_TRY(flush(d, link_id, err));
     }
@@ -201,10 +223,13 @@ static rj_status await_replies(struct driver *d, rj_error *err)
 {
     for (int i = 0; i < d->link_count; i++)
         d->sockets[i].events = d->links[i].blocked ? POLLIN | POLLOUT : POLLIN;
-    int ready = poll(d->sockets, d->link_count, SILENCE_MAX_S * 1000);
+    struct timespec patience = {.tv_sec = SILENCE_MAX_S};
+    if (d->pause_ns > 0)
+        patience = (struct timespec){d->pause_ns / 1000000000, d->pause_ns % 1000000000};
+    int ready = ppoll(d->sockets, d->link_count, &patience, NULL);
     if (ready < 0)
         return rj_error_errno(err, errno, "wait for the server");
-    if (ready == 0)
+    if (ready == 0 && d->pause_ns == 0)
         return rj_error_set(err, RJ_EIO, "the server has been silent for %d s", SILENCE_MAX_S);
     for (int i = 0; i < d->link_count; i++) {
         if (d->sockets[i].revents & POLLOUT)
@@ -222,6 +247,15 @@ static int64_t cpu_ns(void)
     return used.tv_sec * 1000000000 + used.tv_nsec;
 }
 
+static bool is_done(const struct driver *d)
+{
+    for (int i = 0; i < d->link_count; i++) {
+        if (d->links[i].blocked) /* No reply waits on a oneway request. */
+            return false;
+    }
+    return d->free_count == d->conf->in_flight && d->pause_ns == 0;
+}
+
 static rj_status drive(struct driver *d, rj_error *err)
 {
     const struct rj_load_conf *conf = d->conf;
@@ -233,11 +267,11 @@ static rj_status drive(struct driver *d, rj_error *err)
         RJ_TRY(add_link(d, err));
     while (d->link_count < conf->connections);
 
-    int64_t start_cpu_ns = cpu_ns(), start_ns = rj_monotonic_ns();
+    int64_t start_cpu_ns = cpu_ns(), start_ns = d->start_ns = rj_monotonic_ns();
     int64_t deadline_ns = conf->duration_ms ? start_ns + conf->duration_ms * 1000000 : INT64_MAX;
     for (;;) {
         RJ_TRY(fill_slots(d, deadline_ns, err));
-        if (d->free_count == conf->in_flight)
+        if (is_done(d))
             break;
         RJ_TRY(await_replies(d, err));
     }
@@ -252,7 +286,7 @@ rj_status rj_load_run(const struct rj_workload *workload, const struct rj_load_c
     struct driver d = {.workload = workload,
                        .conf = conf,
                        .result = result,
-                       .state = workload->open(conf),
+                       .state = workload->open(conf, result),
                        .slots = calloc(conf->in_flight, sizeof *d.slots),
                        .free_slots = calloc(conf->in_flight, sizeof *d.free_slots)};
     rj_status rc = d.state && d.slots && d.free_slots ? drive(&d, err) : rj_error_nomem(err);

@@ -1,5 +1,6 @@
 /* A run's settings and results, as "name value" lines or as one JSON object with the same names. */
 #include <inttypes.h>
+#include <stdio.h>
 
 #include "bench/load.h"
 
@@ -49,6 +50,27 @@ static void add_settings(const struct report *report, const struct rj_workload *
     add_text(report, "writes", conf->coalesce ? "coalesced" : "one per request");
     add_int(report, "count", conf->count);
     add_int(report, "duration_ms", conf->duration_ms);
+    if (conf->rate_per_s > 0)
+        add_int(report, "rate_per_s", conf->rate_per_s);
+    if (conf->due_ms > 0 || conf->delay_ms > 0) {
+        add_int(report, conf->due_ms > 0 ? "due_ms" : "delay_ms", conf->due_ms + conf->delay_ms);
+        add_int(report, "spread_ms", conf->spread_ms);
+    }
+}
+
+static void add_percentiles(const struct report *report, const char *prefix,
+                            const rj_histogram *values_ns)
+{
+    static const struct {
+        const char *name;
+        double percent;
+    } percentiles[] = {{"p50", 50}, {"p90", 90}, {"p99", 99}, {"p999", 99.9}, {"max", 100}};
+    for (size_t i = 0; i < RJ_COUNT(percentiles); i++) {
+        char name[32];
+        snprintf(name, sizeof name, "%s_%s_us", prefix, percentiles[i].name);
+        int64_t ns = rj_histogram_percentile(values_ns, percentiles[i].percent);
+        add_real(report, name, 1, (double)ns / 1e3);
+    }
 }
 
 static void add_failures(const struct report *report, const struct rj_load_result *result)
@@ -70,14 +92,6 @@ static void add_failures(const struct report *report, const struct rj_load_resul
 void rj_load_report(const struct rj_workload *workload, const struct rj_load_conf *conf,
                     const struct rj_load_result *result, bool json, rj_buf *out)
 {
-    static const struct {
-        const char *name;
-        double percent;
-    } percentiles[] = {{"latency_p50_us", 50},
-                       {"latency_p90_us", 90},
-                       {"latency_p99_us", 99},
-                       {"latency_p999_us", 99.9},
-                       {"latency_max_us", 100}};
     const struct report report = {out, json};
     double elapsed_s = (double)result->elapsed_ns / 1e9;
 
@@ -88,9 +102,11 @@ void rj_load_report(const struct rj_workload *workload, const struct rj_load_con
     add_real(&report, "elapsed_s", 6, elapsed_s);
     add_real(&report, "generator_cpu_s", 6, (double)result->cpu_ns / 1e9);
     add_real(&report, "messages_per_s", 0, (double)result->messages / elapsed_s);
-    for (size_t i = 0; i < RJ_COUNT(percentiles); i++) {
-        int64_t ns = rj_histogram_percentile(&result->latency_ns, percentiles[i].percent);
-        add_real(&report, percentiles[i].name, 1, (double)ns / 1e3);
+    add_percentiles(&report, "latency", &result->latency_ns);
+    if (result->lateness.late_ns.count > 0) {
+        add_int(&report, "timers", result->lateness.late_ns.count);
+        add_int(&report, "early", result->lateness.early_count);
+        add_percentiles(&report, "lateness", &result->lateness.late_ns);
     }
     rj_buf_add_text(out, json ? "}\n" : "\n");
 }

@@ -15,7 +15,7 @@ import signal
 import subprocess
 import sys
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -23,32 +23,39 @@ from pathlib import Path
 from support.wire import Refused
 
 from . import report
-from .measure import DISK_BYTES, Plan, Result, Runner
+from .measure import DISK_BYTES, Plan, Runner
+from .operating import Result
 from .subjects import APACHE_SETTINGS, LOAD, NAMES, BrokerSubject, FloorSubject
 
 
 def main() -> int:
-    arguments = _parse_arguments()
+    return run_guarded("compare", _compare, parse_arguments(__doc__, NAMES))
+
+
+def run_guarded(
+    name: str, work: Callable[[argparse.Namespace], int], arguments: argparse.Namespace
+) -> int:
+    """The exit status of `work`, or 2 if the run is void."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        return _compare(arguments)
+        return work(arguments)
     except (OSError, RuntimeError, Refused, subprocess.SubprocessError) as error:
-        print(f"compare: {error}", file=sys.stderr)
+        print(f"{name}: {error}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
 
 
-def _parse_arguments() -> argparse.Namespace:
+def parse_arguments(description: str, names: Sequence[str]) -> argparse.Namespace:
     def setting(text: str) -> tuple[str, str]:
         key, value = text.split("=", 1)
         return key, value
 
     parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+        description=description, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     add = parser.add_argument
-    add("--servers", nargs="+", choices=NAMES, default=NAMES, help="which to run (default: all)")
+    add("--servers", nargs="+", choices=names, default=names, help="which to run (default: all)")
     add("--quick", action="store_true", help="one short round, hardly warmed: a test of the set-up")
     add("--coalesce", action="store_true", help="write the requests that are due together")
     add(
@@ -68,12 +75,7 @@ def _compare(arguments: argparse.Namespace) -> int:
     apaches = [name for name in names if name.startswith("apache")]
     apache_settings = {**APACHE_SETTINGS, **dict(arguments.apache)}
     plan = _plan(arguments)
-    scratch = Path(tempfile.gettempdir())
-    if not LOAD.exists():
-        raise RuntimeError(f"{LOAD} is missing; run make, or set RAMJET_BUILD_DIR")
-    if shutil.disk_usage(scratch).free < DISK_BYTES:
-        raise RuntimeError(f"{scratch} needs {DISK_BYTES >> 30} GiB free; set TMPDIR")
-    machine = report.hardware(scratch, with_java=bool(apaches))
+    machine = report.hardware(scratch_with(DISK_BYTES), with_java=bool(apaches))
 
     os.sched_setaffinity(0, {plan.load_core})
     results = _run(names, plan, apache_settings)
@@ -95,11 +97,26 @@ def _compare(arguments: argparse.Namespace) -> int:
     return int(any(check.missed for check in checks))
 
 
-def _plan(arguments: argparse.Namespace) -> Plan:
+def scratch_with(free_bytes: int) -> Path:
+    """Where the stores go, if a run has all that it needs."""
+    scratch = Path(tempfile.gettempdir())
+    if not LOAD.exists():
+        raise RuntimeError(f"{LOAD} is missing; run make, or set RAMJET_BUILD_DIR")
+    if shutil.disk_usage(scratch).free < free_bytes:
+        raise RuntimeError(f"{scratch} needs {free_bytes >> 30} GiB free; set TMPDIR")
+    return scratch
+
+
+def choose_cores() -> tuple[int, int]:
+    """The server's and the generator's."""
     cores = sorted(os.sched_getaffinity(0))
     if len(cores) < 2:
         raise RuntimeError("two cores are needed: one for the server, one for the generator")
-    plan = Plan(server_core=cores[-1], load_core=cores[0], coalesce=arguments.coalesce)
+    return cores[-1], cores[0]
+
+
+def _plan(arguments: argparse.Namespace) -> Plan:
+    plan = Plan(*choose_cores(), coalesce=arguments.coalesce)
     if arguments.quick:
         return replace(plan, rounds=1, turn_s=0.5, warm_up_max_s=0, backlog=2048)
     return plan

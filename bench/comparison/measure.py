@@ -1,28 +1,17 @@
-"""One server's part in a comparison: its starts, its warm-up and its turns.
+"""One server's part in a comparison: its starts, its warm-up and its turns."""
 
-Between these the server is stopped with SIGSTOP, so that only one at a time has the core.
-"""
-
-import json
 import os
 import signal
-import subprocess
-import sys
 import time
-from collections import Counter, defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from collections import Counter
+from dataclasses import dataclass
 from typing import Any
 
-from support.waiting import wait_until
-from support.wire import Connection, send_request
+from support.wire import Connection
 
 from . import process
-from .subjects import LOAD, Subject
-
-QUEUES = 16
-SENDS_IN_FLIGHT = 256
+from .operating import QUEUES, Operator
+from .subjects import Subject
 
 # What one server may store. Four of them, and the segments that they reserve ahead, fit the total.
 DISK_BYTES = 20 << 30
@@ -31,8 +20,6 @@ STEP_BYTES = 24 << 20  # Of the warm-up, for each size of send.
 MEASURED_BYTES = 2560 << 20
 MESSAGE_OVERHEAD_BYTES = 400  # Covers a request's header, or a record's fields and index entries.
 
-TAIL_MIN_S = 1.1  # Past the longest flush interval, which is that of Apache's queues.
-QUIET_WINDOW_S = 0.2
 RESTARTS_S = 4.0
 
 STEADY_STEPS = 3
@@ -66,35 +53,19 @@ class Plan:
     backlog: int = 100_000  # What pulls go round: beyond the CPU's caches, within the page cache.
 
 
-@dataclass
-class Result:
-    """`samples` maps a figure's name, such as "send_1k.cpu_us", to all that was measured of it."""
-
-    label: str
-    setup: dict[str, str] = field(default_factory=dict)
-    warm_up_cpu_us: list[float] = field(default_factory=list)
-    steady: bool = False
-    samples: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
-
-
-class Runner:
+class Runner(Operator):
     def __init__(self, subject: Subject, plan: Plan) -> None:
-        self.subject = subject
+        super().__init__(subject, plan.load_core, plan.coalesce)
         self.plan = plan
-        self.result = Result(subject.label)
         self._works = WORKS if subject.is_broker else SENDS
         self._acknowledged: Counter[str] = Counter()
-        self._idle_share = 0.0
 
     def start(self) -> None:
         """Time a start for each round, or fewer if they are slow. The last one stays."""
         end = time.monotonic() + RESTARTS_S
         for _ in range(self.plan.rounds):
             self.subject.discard()
-            began = time.monotonic()
-            self.subject.launch()
-            wait_until(f"a first ack from {self.subject.label}", self._send_one, 300)
-            self.result.samples["first_ack_s"].append(time.monotonic() - began)
+            self.result.samples["first_ack_s"].append(self._time_first_ack())
             time.sleep(0.5)
             self.result.samples["idle_mib"].append(process.anonymous_mib(self.subject.pid))
             if time.monotonic() > end:
@@ -121,8 +92,7 @@ class Runner:
                 if time.monotonic() > end:
                     break
             process.move_compilers(pid, self.plan.server_core)
-            time.sleep(TAIL_MIN_S)
-            self._idle_share = min(self._cpu_share() for _ in range(5))
+            self._learn_idling()
 
     def take_turn(self) -> None:
         pid = self.subject.pid
@@ -148,14 +118,6 @@ class Runner:
                     label = self.subject.label
                     raise RuntimeError(f"{label} acknowledged {count} in {topic} and holds {held}")
 
-    def _send_one(self) -> bool:
-        self.subject.check_running()
-        try:
-            with Connection(self.subject.port) as connection:
-                return connection.call(send_request("first", b"first")).code == 0
-        except ConnectionError:
-            return False
-
     def _warm_up_step(self) -> None:
         pid = self.subject.pid
         began, compiler_s = time.monotonic(), process.compiler_cpu_s(pid)
@@ -180,20 +142,7 @@ class Runner:
         return self._load(work.workload, work, *limits)
 
     def _load(self, workload: str, work: Work, *limits: str) -> dict[str, Any]:
-        command = [
-            *process.pinned(self.plan.load_core),
-            *(str(LOAD), workload, f"127.0.0.1:{self.subject.port}", "--json", *limits),
-            *(f"--topic={work.name}", f"--queues={QUEUES}", f"--body-bytes={work.body_bytes}"),
-            f"--in-flight={SENDS_IN_FLIGHT}",
-            *(["--coalesce"] if self.plan.coalesce else []),
-        ]
-        done = subprocess.run(command, capture_output=True, text=True)
-        report: dict[str, Any] = json.loads(done.stdout or "{}")
-        # A refusal costs CPU and counts no message, so a run that has one measures nothing.
-        if done.returncode != 0 or report["messages"] == 0:
-            self.subject.check_running()
-            why = done.stderr.strip() or report.get("failures") or "no messages"
-            raise RuntimeError(f"{self.subject.label} failed at {workload} on {work.name}: {why}")
+        report = self._generate(workload, work.name, f"--body-bytes={work.body_bytes}", *limits)
         if workload == "send":
             self._acknowledged[work.name] += report["messages"]
         return report
@@ -210,35 +159,6 @@ class Runner:
             self.result.samples[f"{work.name}.{name}"].append(value)
         self._note(f"{figures['cpu_us']:.2f} us a {work.label}; {figures['per_s']:,} a second")
 
-    def _trailing_cpu_s(self) -> float:
-        """What the server spends until it is quiet, beyond what it would have spent idling."""
-        began, before_s = time.monotonic(), process.cpu_s(self.subject.pid)
-        time.sleep(TAIL_MIN_S - QUIET_WINDOW_S)
-        self._wait_quiet()
-        idle_s = self._idle_share * (time.monotonic() - began)
-        return max(process.cpu_s(self.subject.pid) - before_s - idle_s, 0)
-
-    def _wait_quiet(self) -> None:
-        def quiet() -> bool:
-            slow = self._cpu_share() < 2 * self._idle_share + 0.02
-            return slow and not process.has_work(self.subject.pid)
-
-        wait_until(f"{self.subject.label} to fall quiet", quiet)
-
-    def _cpu_share(self) -> float:
-        began, before_s = time.monotonic(), process.cpu_s(self.subject.pid)
-        time.sleep(QUIET_WINDOW_S)
-        return (process.cpu_s(self.subject.pid) - before_s) / (time.monotonic() - began)
-
     def _stored_bytes(self) -> int:
         counts = self._acknowledged
         return sum(counts[work.name] * (work.body_bytes + MESSAGE_OVERHEAD_BYTES) for work in WORKS)
-
-    @contextmanager
-    def _awake(self) -> Iterator[None]:
-        os.kill(self.subject.pid, signal.SIGCONT)
-        yield
-        os.kill(self.subject.pid, signal.SIGSTOP)
-
-    def _note(self, text: str) -> None:
-        print(f"{self.subject.label}: {text}", file=sys.stderr)

@@ -11,8 +11,9 @@ from statistics import median
 
 from support.wire import as_text
 
-from . import measure
-from .measure import PULL, SEND_LARGE, SEND_SMALL, SENDS, WORKS, Plan, Result
+from . import measure, operating
+from .measure import PULL, SEND_LARGE, SEND_SMALL, SENDS, WORKS, Plan
+from .operating import Result
 from .process import field_of
 from .subjects import JAVA_OPTIONS
 
@@ -86,21 +87,29 @@ def markdown(
 ) -> str:
     notes = _method(plan)
     if any(name.startswith("apache") for name in results):
-        settings = " ".join(f"{key}={as_text(value)}" for key, value in apache_settings.items())
-        notes.append(f"Apache has `{settings}`, and its JVM `{' '.join(JAVA_OPTIONS)}`.")
+        notes.append(apache_note(apache_settings))
     notes.append(f"Hardware: {machine}.")
-    wrapper = textwrap.TextWrapper(100, "- ", "  ", break_on_hyphens=False)
     parts = (
         _figures_table(list(results.values())),
         _checks_table(checks(results)),
-        "\n".join(map(wrapper.fill, notes)),
+        bullets(notes),
     )
     return "\n\n".join(filter(None, parts))
 
 
+def apache_note(apache_settings: Mapping[str, object]) -> str:
+    settings = " ".join(f"{key}={as_text(value)}" for key, value in apache_settings.items())
+    return f"Apache has `{settings}`, and its JVM `{' '.join(JAVA_OPTIONS)}`."
+
+
+def bullets(notes: Iterable[str]) -> str:
+    wrapper = textwrap.TextWrapper(100, "- ", "  ", break_on_hyphens=False)
+    return "\n".join(map(wrapper.fill, notes))
+
+
 def _figures_table(results: Sequence[Result]) -> str:
     rows = [
-        [heading, *(_spread(result.samples.get(figure, []), style) for result in results)]
+        [heading, *(spread(result.samples.get(figure, []), style) for result in results)]
         for heading, figure, style in ROWS
     ]
     rows += [
@@ -109,7 +118,7 @@ def _figures_table(results: Sequence[Result]) -> str:
         ["Key index", *(result.setup["key_index"] for result in results)],
         ["Steady after warming", *("yes" if result.steady else "**no**" for result in results)],
     ]
-    return _table(["Median (least to most)", *(result.label for result in results)], rows)
+    return table(["Median (least to most)", *(result.label for result in results)], rows)
 
 
 def _checks_table(all_checks: Sequence[Check]) -> str:
@@ -119,7 +128,7 @@ def _checks_table(all_checks: Sequence[Check]) -> str:
         return [check.name, f"{check.value:.3f}", *target]
 
     headings = ["Ramjet", "Measured", "At most", "Target"]
-    return _table(headings, map(row, all_checks)) if all_checks else ""
+    return table(headings, map(row, all_checks)) if all_checks else ""
 
 
 def _method(plan: Plan) -> list[str]:
@@ -136,8 +145,8 @@ def _method(plan: Plan) -> list[str]:
         f"servers alternate for {plan.rounds} round(s), stopped while they wait. In a round each "
         f"work runs for {plan.turn_s:g} s, or until it has stored its share of the disk.",
         f"One loopback connection carries the Java client's requests with JSON headers, over "
-        f"{measure.QUEUES} queues. {measure.SENDS_IN_FLIGHT} sends are in flight, with unique keys "
-        f"and random bodies. Pulls, one in flight for each queue, go round "
+        f"{operating.QUEUES} queues. {operating.SENDS_IN_FLIGHT} sends are in flight, with unique "
+        f"keys and random bodies. Pulls, one in flight for each queue, go round "
         f"{plan.backlog:,} cached messages and check each record. Any refusal voids "
         f"the run, and a broker's offsets must equal the sends that were counted.",
         writes,
@@ -152,14 +161,14 @@ def _method(plan: Plan) -> list[str]:
     ]
 
 
-def _spread(samples: Sequence[float], style: str) -> str:
+def spread(samples: Sequence[float], style: str) -> str:
     if not samples:
         return ""
     least, middle, most = (format(pick(samples), style) for pick in (min, median, max))
     return middle if least == most else f"{middle} ({least} to {most})"
 
 
-def _table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     lines = (headings, ["---"] * len(headings), *rows)
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
 

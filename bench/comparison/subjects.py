@@ -47,7 +47,7 @@ JAVA_OPTIONS = (
 
 
 class Subject(ABC):
-    """A server on one core. Every launch begins with an empty store."""
+    """A server on one core. A launch after `discard` begins with an empty store."""
 
     name: str
     label: str
@@ -94,6 +94,10 @@ class BrokerSubject(Subject):
     def check_running(self) -> None:
         if not self._broker.running:
             raise RuntimeError(f"{self.label} has exited:\n{self._broker.log()[-3000:]}")
+
+    def end(self, cleanly: bool) -> None:
+        """End the process, and keep its store for the next launch."""
+        (self._broker.stop if cleanly else self._broker.kill)()
 
     def discard(self) -> None:
         if self._broker.running:

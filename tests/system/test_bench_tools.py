@@ -1,9 +1,11 @@
 """The load generator counts what really happened, and the floor keeps what it acknowledges."""
 
 import json
+import os
 import socket
 import struct
 import subprocess
+import time
 import zlib
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -13,8 +15,8 @@ from dataclasses import replace
 import pytest
 
 from support.codes import Request, Response
-from support.records import MAGIC, Reader, decode_properties
-from support.servers import BUILD_DIR, PortBlock
+from support.records import MAGIC, Reader, decode_properties, encode_properties
+from support.servers import BUILD_DIR, SOURCE_DIR, PortBlock
 from support.waiting import DEADLINE_S, wait_until
 from support.wire import FLAG_RESPONSE, Command, Connection, decode, send_request
 
@@ -91,11 +93,13 @@ def scripted_server(answer, group=1):
         served.result()
 
 
-def record(queue_offset, queue_id=0, body=b"body"):
+def record(queue_offset, queue_id=0, body=b"body", **properties):
+    text = encode_properties(properties).encode()
     fields = struct.pack(
         ">IIiiq", MAGIC, zlib.crc32(b"body") & 0x7FFFFFFF, queue_id, 0, queue_offset
     )
-    fields += bytes(56) + struct.pack(">i", len(body)) + body + b"\4load\0\0"
+    fields += bytes(56) + struct.pack(">i", len(body)) + body + b"\4load"
+    fields += struct.pack(">H", len(text)) + text
     return struct.pack(">i", 4 + len(fields)) + fields
 
 
@@ -188,6 +192,66 @@ def test_pulled_records_are_checked(records, complaint):
         assert complaint in done.stderr
     else:
         assert json.loads(done.stdout)["messages"] == 2
+
+
+def collect(*records):
+    """Collect two messages from a server whose one queue has these."""
+
+    def answer(asked):
+        offset = int(asked.fields["queueOffset"])
+        if offset == len(records):
+            return Command(Response.PULL_NOT_FOUND)
+        offsets = {"nextBeginOffset": str(offset + 1), "minOffset": "0", "maxOffset": "2"}
+        return Command(Response.SUCCESS, offsets, records[offset])
+
+    with scripted_server(answer) as port:
+        return run_load("collect", port, "--queues=1", "--count=2")
+
+
+@pytest.mark.parametrize(
+    ("serials", "complaint"),
+    [([1, 1], "came twice"), ([0, 2], "was not sent here"), ([0], '"19": {"count": 1')],
+    ids=["repeated", "foreign", "missing"],
+)
+def test_collecting_wants_each_message_once(serials, complaint):
+    done = collect(*(record(at, UNIQ_KEY=f"{serial:032X}") for at, serial in enumerate(serials)))
+    assert done.returncode == 1
+    assert complaint in done.stderr + done.stdout
+
+
+def test_collecting_tells_early_timers_from_late_ones():
+    now_ms, hour_ms = time.time_ns() // 1_000_000, 3_600_000
+    early = record(0, UNIQ_KEY=f"{1:032X}", TIMER_DELIVER_MS=str(now_ms + hour_ms))
+    late = record(1, UNIQ_KEY=f"{0:032X}", TIMER_DELIVER_MS=str(now_ms - hour_ms))
+    report = json.loads(collect(early, late).stdout)
+    assert (report["messages"], report["timers"], report["early"]) == (2, 2, 1)
+    assert report["lateness_p50_us"] == 0
+    assert report["lateness_max_us"] == pytest.approx(hour_ms * 1000, rel=0.1)
+
+
+def test_paced_timers_are_spread_over_their_range(tmp_path):
+    timing = ["--rate=2000", "--delay-ms=5000", "--spread-ms=1000"]
+    with floor(tmp_path / "frames") as port:
+        report = load("send", port, "--count=201", *timing)
+    assert report["elapsed_s"] >= 200 / 2000
+    sends = [decode(frame).fields for frame in frames_in(tmp_path / "frames")]
+    delays = [int(decode_properties(s["i"])["TIMER_DELIVER_MS"]) - int(s["g"]) for s in sends]
+    assert len(delays) == 201
+    assert 5000 <= min(delays) < 5250 and 5750 < max(delays) < 6000
+
+
+def test_the_waiting_benchmark_reports_every_target(tmp_path):
+    command = [SOURCE_DIR / "bench" / "waiting", "--quick", "--servers=ramjet", "--json=run.json"]
+    environment = os.environ | {"TMPDIR": str(tmp_path), "RAMJET_BUILD_DIR": str(BUILD_DIR)}
+    done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+    assert done.returncode in (0, 1), done.stderr  # A missed target is no fault here.
+
+    document = json.loads((tmp_path / "run.json").read_text())
+    assert len(document["targets"]) == 5
+    assert all(f"| {target['name']} |" in done.stdout for target in document["targets"])
+    assert done.returncode == any(target["missed"] for target in document["targets"])
+    assert document["servers"]["ramjet"]["samples"]["lateness.early"] == [0]
+    assert [path.name for path in tmp_path.iterdir()] == ["run.json"]
 
 
 def test_counts_agree_with_a_broker(servers):

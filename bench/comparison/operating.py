@@ -1,0 +1,112 @@
+"""What every measurement does with a server: load it, and wait until it is quiet.
+
+Between its turns the server is stopped with SIGSTOP, so that only one at a time has the core.
+"""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from support.waiting import wait_until
+from support.wire import Connection, send_request
+
+from . import process
+from .subjects import LOAD, Subject
+
+QUEUES = 16
+SENDS_IN_FLIGHT = 256
+
+TAIL_MIN_S = 1.1  # Past the longest flush interval, which is that of Apache's queues.
+QUIET_WINDOW_S = 0.2
+
+
+@dataclass
+class Result:
+    """`samples` maps a figure's name, such as "send_1k.cpu_us", to all that was measured of it."""
+
+    label: str
+    setup: dict[str, str] = field(default_factory=dict)
+    warm_up_cpu_us: list[float] = field(default_factory=list)
+    steady: bool = False
+    samples: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
+
+
+class Operator:
+    def __init__(self, subject: Subject, load_core: int, coalesce: bool) -> None:
+        self.subject = subject
+        self.result = Result(subject.label)
+        self._load_core = load_core
+        self._coalesce = coalesce
+        self._idle_share = 0.0
+
+    def _time_first_ack(self) -> float:
+        """Launch the server, and return the seconds until it has acknowledged a send."""
+        began = time.monotonic()
+        self.subject.launch()
+        wait_until(f"a first ack from {self.subject.label}", self._send_one, 300)
+        return time.monotonic() - began
+
+    def _send_one(self) -> bool:
+        self.subject.check_running()
+        try:
+            with Connection(self.subject.port) as connection:
+                return connection.call(send_request("first", b"first")).code == 0
+        except ConnectionError:
+            return False
+
+    def _generate(self, workload: str, topic: str, *options: str) -> dict[str, Any]:
+        command = [
+            *process.pinned(self._load_core),
+            *(str(LOAD), workload, f"127.0.0.1:{self.subject.port}", "--json", *options),
+            *(f"--topic={topic}", f"--queues={QUEUES}", f"--in-flight={SENDS_IN_FLIGHT}"),
+            *(["--coalesce"] if self._coalesce else []),
+        ]
+        done = subprocess.run(command, capture_output=True, text=True)
+        report: dict[str, Any] = json.loads(done.stdout or "{}")
+        # A refusal costs CPU and counts no message, so a run that has one measures nothing.
+        if done.returncode != 0 or report["messages"] == 0:
+            self.subject.check_running()
+            why = done.stderr.strip() or report.get("failures") or "no messages"
+            raise RuntimeError(f"{self.subject.label} failed at {workload} on {topic}: {why}")
+        return report
+
+    def _learn_idling(self) -> None:
+        time.sleep(TAIL_MIN_S)
+        self._idle_share = min(self._cpu_share() for _ in range(5))
+
+    def _trailing_cpu_s(self) -> float:
+        """What the server spends until it is quiet, beyond what it would have spent idling."""
+        began, before_s = time.monotonic(), process.cpu_s(self.subject.pid)
+        time.sleep(TAIL_MIN_S - QUIET_WINDOW_S)
+        self._wait_quiet()
+        idle_s = self._idle_share * (time.monotonic() - began)
+        return max(process.cpu_s(self.subject.pid) - before_s - idle_s, 0)
+
+    def _wait_quiet(self) -> None:
+        def quiet() -> bool:
+            slow = self._cpu_share() < 2 * self._idle_share + 0.02
+            return slow and not process.has_work(self.subject.pid)
+
+        wait_until(f"{self.subject.label} to fall quiet", quiet)
+
+    def _cpu_share(self) -> float:
+        began, before_s = time.monotonic(), process.cpu_s(self.subject.pid)
+        time.sleep(QUIET_WINDOW_S)
+        return (process.cpu_s(self.subject.pid) - before_s) / (time.monotonic() - began)
+
+    @contextmanager
+    def _awake(self) -> Iterator[None]:
+        os.kill(self.subject.pid, signal.SIGCONT)
+        yield
+        os.kill(self.subject.pid, signal.SIGSTOP)
+
+    def _note(self, text: str) -> None:
+        print(f"{self.subject.label}: {text}", file=sys.stderr)
