@@ -225,7 +225,8 @@ static void clean(void)
 /* As a replica does, which has not cleaned past what may be truncated. */
 static void truncate_log(void)
 {
-    const struct message *message = &run.messages[RJ_MAX(run.count - 1 - pick(8), 0)];
+    int back = pick(8);
+    const struct message *message = &run.messages[RJ_MAX(run.count - 1 - back, 0)];
     if (run.count == 0 || message->end == 0 || message->log_offset < run.cleaned)
         return;
     rj_core_close(run.core);
