@@ -2,6 +2,7 @@
 
 #include "common/clock.h"
 #include "storage/apache_files.h"
+#include "storage/apache_handback.h"
 #include "storage/offsets.h"
 
 enum { CHECKPOINT_FILE_BYTES = 4096 };
@@ -175,13 +176,14 @@ static rj_status save_table(rj_store *store, enum rj_apache_file which, int64_t 
     return rc;
 }
 
-rj_status rj_apache_export(rj_store *store, rj_error *err)
+rj_status rj_apache_export(rj_store *store, const struct rj_handback *handback, rj_error *err)
 {
     rj_path path;
     struct rj_apache_mark mark = {.is_stopped = true, .checkpoint_ms = rj_fs_now_ms(store->fs)};
     RJ_TRY(rj_fs_make_directories(store->fs, rj_store_path(store, "config", &path), true, err));
     for (enum rj_apache_file which = 0; which < RJ_APACHE_TABLES; which++)
         RJ_TRY(save_table(store, which, &mark.fingerprints[which], err));
+    RJ_TRY(rj_handback_save_files(store, handback, err));
     /* Apache trusts every queue of a store that lacks this file. */
     RJ_TRY(rj_fs_remove(store->fs, rj_store_path(store, "abort", &path), err));
     RJ_TRY(rj_fs_sync_directory(store->fs, store->directory, err));
@@ -195,6 +197,7 @@ rj_status rj_apache_export(rj_store *store, rj_error *err)
     mark.fingerprints[RJ_APACHE_CHECKPOINT] = rj_apache_fingerprint(checkpoint);
     rj_txn txn = rj_txn_write(store->kv);
     rj_apache_mark_put(&txn, &mark);
+    rj_tallies_put(&txn, &handback->tallies);
     RJ_TRY(rj_txn_commit(&txn, err));
     return rj_fs_save(store->fs, rj_store_path(store, "checkpoint", &path), checkpoint, err);
 }

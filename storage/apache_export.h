@@ -8,7 +8,8 @@
 #include "common/buf.h"
 
 /* Every tail has been filed, and no other thread uses the store. */
-rj_status rj_apache_export(rj_store *store, rj_error *err);
+struct rj_handback;
+rj_status rj_apache_export(rj_store *store, const struct rj_handback *handback, rj_error *err);
 
 /* Apache's tables have one form in their files and on the wire. Any thread; may block. */
 typedef rj_status rj_apache_table(rj_store *store, rj_buf *out, rj_error *err);

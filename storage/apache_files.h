@@ -16,7 +16,7 @@ enum rj_apache_file {
     RJ_APACHE_CHECKPOINT,
     RJ_APACHE_ABORT,
     RJ_APACHE_FINGERPRINTED,
-    RJ_APACHE_DELAYS = RJ_APACHE_FINGERPRINTED, /* Ramjet never writes it. */
+    RJ_APACHE_DELAYS = RJ_APACHE_FINGERPRINTED, /* Read only if Apache has run. */
     RJ_APACHE_TABLES = RJ_APACHE_CHECKPOINT,    /* Those below mirror LMDB's tables. */
 };
 

@@ -1,11 +1,11 @@
 #include "storage/apache_import.h"
 
+#include "storage/apache_adopt.h"
 #include "storage/apache_index.h"
 #include "storage/apache_kinds.h"
 #include "storage/apache_log.h"
 #include "storage/apache_tables.h"
 #include "storage/meta.h"
-#include "storage/pending_state.h"
 #include "storage/segments.h"
 
 enum { CHECKPOINT_MAX_BYTES = 1 << 20 };
@@ -158,6 +158,8 @@ static rj_status commit(struct import *import, rj_error *err)
     rj_status rc = rj_apache_tables_put(&import->tables, survey, &txn, err);
     if (rc == RJ_OK)
         rc = rj_apache_index_put(survey, import->is_index_whole, &txn, err);
+    if (rc == RJ_OK)
+        rc = rj_apache_adoption_put(survey, &txn, err);
     if (rc != RJ_OK) {
         rj_txn_abort(&txn);
         return rc;
@@ -168,7 +170,6 @@ static rj_status commit(struct import *import, rj_error *err)
     /* A fetch would refuse a stamped record that it finds under another number. */
     rj_meta_put(&txn, RJ_META_STAMPED, RJ_BUF_ITEMS(stamped, int64_t),
                 survey->has_misfiled ? 0 : RJ_BUF_COUNT(stamped, int64_t));
-    rj_pending_put_all(&(struct rj_pending_set){0}, survey->log_end, 0, &txn);
     rj_apache_mark_put(&txn, &mark);
     return rj_txn_commit(&txn, err);
 }

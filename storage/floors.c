@@ -1,5 +1,6 @@
 #include "storage/floors.h"
 
+#include "storage/apache_pending.h"
 #include "storage/fetch.h"
 
 rj_status rj_topics_snapshot(rj_store *store, rj_buf *topics, rj_error *err)
@@ -38,6 +39,10 @@ static bool find_queue_below(rj_store *store, const struct rj_topic *topic, int6
 
 static int64_t count_unconsumed(const struct rj_queue *queue, int64_t floor)
 {
+    /* The offsets on these are only kept for Apache. */
+    if (queue->topic->first_line == RJ_LINE_HALVES ||
+        rj_str_equal(queue->topic->name, RJ_STR(RJ_TOPIC_OPS)))
+        return 0;
     int64_t slowest = queue->cursors ? floor : 0;
     for (const struct rj_cursor *cursor = queue->cursors; cursor; cursor = cursor->next)
         slowest = RJ_MIN(slowest, cursor->queue_offset);

@@ -1,6 +1,7 @@
 #include "storage/recovery.h"
 
 #include "common/clock.h"
+#include "storage/apache_adopt.h"
 #include "storage/apply.h"
 #include "storage/checkpoint.h"
 #include "storage/floors.h"
@@ -368,6 +369,7 @@ rj_status rj_recover(rj_store *store, rj_error *err)
     RJ_TRY(recover_to(store, NO_LIMIT, err));
     if (store->log.start > 0)
         RJ_TRY(raise_floors(store, err));
+    RJ_TRY(rj_apache_adopt(store, err));
     return rj_pending_clamp(store, err);
 }
 

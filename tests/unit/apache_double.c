@@ -81,33 +81,40 @@ static void make_room(size_t size)
     make_file(segment_name(apache.log_end + SEGMENT_BYTES), SEGMENT_BYTES);
 }
 
-static int64_t put_one(const char *topic, int32_t queue_id, int64_t queue_offset)
+int64_t apache_put_record(struct rj_record record, const char *const *pairs, int64_t tag_code)
 {
     static const char host[RJ_HOST_V4_BYTES];
-    char body[NUMBERED_BODY_BYTES + 1], bytes[SEGMENT_BYTES];
-    snprintf(body, sizeof body, "%44d%44" PRId64, queue_id, queue_offset);
+    char bytes[SEGMENT_BYTES];
     rj_buf properties = {0};
-    if (apache.keys)
-        rj_properties_add(&properties, RJ_PROPERTY_KEYS, rj_str_of(apache.keys));
-    struct rj_record record = {.queue_id = queue_id,
-                               .born_host = {host, sizeof host},
-                               .store_host = {host, sizeof host},
-                               .body = rj_str_of(body),
-                               .topic = rj_str_of(topic),
-                               .properties = rj_buf_str(&properties)};
+    for (; pairs[0] && pairs[1]; pairs += 2)
+        rj_properties_add(&properties, rj_str_of(pairs[0]), rj_str_of(pairs[1]));
+    record.born_host = record.store_host = (rj_str){host, sizeof host};
+    record.properties = rj_buf_str(&properties);
     size_t size = rj_record_encoded_size(&record);
     make_room(size);
     int64_t log_offset = apache.log_end;
     apache.now_ms += 1000;
     apache.log_end += (int64_t)size;
     rj_record_encode(bytes, &record);
-    rj_record_stamp(bytes, queue_offset, log_offset, apache.now_ms);
+    rj_record_stamp(bytes, record.queue_offset, log_offset, apache.now_ms);
     bytes[size - 2] = '9';
     write_file(segment_name(log_offset), log_offset % SEGMENT_BYTES, (rj_str){bytes, size});
     if (!apache.is_lagging)
-        put_entry(topic, queue_id, queue_offset, (struct rj_entry){log_offset, (int32_t)size, 0});
+        put_entry(record.topic.data, record.queue_id, record.queue_offset,
+                  (struct rj_entry){log_offset, (int32_t)size, tag_code});
     rj_buf_free(&properties);
     return log_offset;
+}
+
+static int64_t put_one(const char *topic, int32_t queue_id, int64_t queue_offset)
+{
+    char body[NUMBERED_BODY_BYTES + 1];
+    snprintf(body, sizeof body, "%44d%44" PRId64, queue_id, queue_offset);
+    struct rj_record record = {.queue_id = queue_id,
+                               .queue_offset = queue_offset,
+                               .body = rj_str_of(body),
+                               .topic = rj_str_of(topic)};
+    return apache_put_record(record, (const char *[]){"KEYS", apache.keys, NULL}, 0);
 }
 
 int64_t apache_put(const char *topic, int32_t queue_id, int64_t first, int64_t end)

@@ -21,6 +21,9 @@ void apache_stop(void);
 /* Appends the messages from `first` up to `end`. Gives the last one's log offset. */
 int64_t apache_put(const char *topic, int32_t queue_id, int64_t first, int64_t end);
 
+/* Appends any record whose topic is terminated. Its properties are the pairs up to a NULL. */
+int64_t apache_put_record(struct rj_record record, const char *const *pairs, int64_t tag_code);
+
 /* Replaces a file in config/. Single quotes stand for double ones. */
 void apache_save(const char *name, const char *json);
 /* Replaces topics.json. Each letter is a topic with two queues. */

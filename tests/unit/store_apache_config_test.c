@@ -62,7 +62,7 @@ static void expect_whole_store(void)
     expect_group("G", "{\"retryMaxTimes\":3}");
     EXPECT_OK(rj_store_get_group_offset(store, "G", "T", 0, &offset, &err));
     ck_assert_int_eq(offset, 2);
-    ck_assert(was_logged("up to 1 delayed"));
+    ck_assert_int_eq(store->pending.set.count, 1);
 }
 
 START_TEST(a_wrecked_file_gives_way_to_its_backup)
@@ -165,6 +165,7 @@ START_TEST(what_ramjet_does_not_use_comes_back)
     apache_put("T", 0, 0, 3);
     apache_put("U", 1, 0, 3);
     apache_put("a.b", 0, 0, 1);
+    apache_put("SCHEDULE_TOPIC_XXXX", 0, 0, 5);
     for (size_t i = 0; i < RJ_COUNT(texts); i++) {
         apache_save(texts[i][0], texts[i][1]);
         before[i] = load_json(texts[i][0]);

@@ -299,7 +299,7 @@ START_TEST(queues_of_no_topic_are_kept_out_of_sight)
 }
 END_TEST
 
-START_TEST(delayed_messages_get_their_due_times_and_a_warning)
+START_TEST(waiters_are_adopted_from_queues_that_lag)
 {
     begin_apache("");
     apache_save("delayOffset.json", "{'offsetTable':{3:2}}");
@@ -313,8 +313,8 @@ START_TEST(delayed_messages_get_their_due_times_and_a_warning)
     conf->apache_compatibility = RJ_APACHE_4_9;
     open_store();
     close_store();
-    ck_assert(was_logged("up to 5 delayed") && was_logged("up to 3 transactional"));
-    ck_assert(was_logged("up to 2 timed") && was_logged("4.9 cannot deliver"));
+    ck_assert(was_logged("5 delayed, 2 timed and 3 half"));
+    ck_assert(was_logged("4.9 cannot deliver the 2 timed"));
     ck_assert_int_eq(filed_entry("SCHEDULE_TOPIC_XXXX", 2, 6).tag_code, stored_ms + 10000);
 }
 END_TEST
@@ -394,7 +394,7 @@ void unit_suite(TCase *tests)
         tests, entries_that_apache_skipped_come_back_unless_it_has_reused_their_numbers, 0, 2);
     tcase_add_loop_test(tests, a_purge_outlasts_apaches_turn, 0, 2);
     tcase_add_test(tests, queues_of_no_topic_are_kept_out_of_sight);
-    tcase_add_test(tests, delayed_messages_get_their_due_times_and_a_warning);
+    tcase_add_test(tests, waiters_are_adopted_from_queues_that_lag);
     tcase_add_test(tests, an_index_that_apache_may_not_have_synced_is_rebuilt);
     tcase_add_loop_test(tests, after_a_clean_stop_the_index_is_believed_unless_it_lacks_a_key, 0,
                         2);

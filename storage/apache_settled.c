@@ -1,0 +1,184 @@
+#include "storage/apache_settled.h"
+
+#include "storage/apache_sifter.h"
+#include "storage/scan.h"
+
+struct review {
+    struct rj_apache_turn turn;
+    struct rj_sifter sifter;
+    struct rj_timer_progress fired;
+    int64_t first_log_offset; /* Of the halves. */
+    rj_buf bytes;
+};
+
+static rj_str property(const struct rj_record *record, const char *name)
+{
+    return rj_properties_find(record->properties, rj_str_of(name));
+}
+
+/* What all copies of a message share. */
+static struct rj_likeness likeness_of(const struct rj_record *record, int64_t time_ms)
+{
+    char numbers[12];
+    rj_put_32(rj_put_64(numbers, record->born_ms), record->body_crc);
+    return rj_likeness_with(
+        rj_likeness_with(rj_likeness_at(time_ms), (rj_str){numbers, sizeof numbers}),
+        property(record, "UNIQ_KEY"));
+}
+
+static int64_t slot_of(const struct rj_record *timer)
+{
+    return rj_properties_int(timer->properties, RJ_STR("TIMER_OUT_MS"), 0);
+}
+
+static struct rj_likeness timer_likeness(const struct rj_record *timer)
+{
+    return rj_likeness_with(likeness_of(timer, slot_of(timer)), property(timer, "REAL_TOPIC"));
+}
+
+/* A cancel names a key, or "topic+key", depending on Apache's release and settings. */
+static bool is_timer_struck(struct rj_sifter *sifter, const struct rj_record *timer)
+{
+    struct rj_likeness slot = rj_likeness_at(slot_of(timer));
+    struct rj_likeness topic =
+        rj_likeness_with(rj_likeness_with(slot, property(timer, "REAL_TOPIC")), RJ_STR("+"));
+    rj_str key = property(timer, "UNIQ_KEY");
+    int64_t place = timer->queue_offset;
+    return rj_sifter_strikes(sifter, timer_likeness(timer), place) ||
+           (key.size > 0 && (rj_sifter_strikes(sifter, rj_likeness_with(slot, key), place) ||
+                             rj_sifter_strikes(sifter, rj_likeness_with(topic, key), place)));
+}
+
+static rj_status see_timer(void *context, const struct rj_record *timer, rj_error *err)
+{
+    struct review *review = context;
+    int64_t slot_ms = slot_of(timer);
+    rj_str cancelled = property(timer, "TIMER_DEL_UNIQKEY");
+    bool has_fired =
+        timer->queue_offset < review->fired.queue_offset && slot_ms < review->fired.slot_ms;
+    if (has_fired || cancelled.data)
+        rj_sifter_drop(&review->sifter, timer->queue_offset);
+    if (has_fired)
+        return RJ_OK;
+    if (cancelled.data)
+        return rj_sifter_note(&review->sifter, rj_likeness_with(rj_likeness_at(slot_ms), cancelled),
+                              RJ_STRIKES_ALL, err);
+    if (timer->log_offset >= review->turn.log_offset && property(timer, "TIMER_ROLL_TIMES").data)
+        return rj_sifter_note(&review->sifter, timer_likeness(timer), timer->queue_offset, err);
+    return RJ_OK;
+}
+
+static rj_status review_timers(struct review *review, rj_error *err)
+{
+    rj_store *store = review->turn.store;
+    RJ_TRY(rj_timer_progress_load(store, &review->fired, err));
+    /* What has left the log cannot be asked for its slot. */
+    int64_t gone = RJ_MIN(review->fired.queue_offset, rj_line_range(store, RJ_LINE_TIMERS).min);
+    for (int64_t place; (place = rj_line_front(store, RJ_LINE_TIMERS)) < gone;)
+        rj_sifter_drop(&review->sifter, place);
+    RJ_TRY(rj_each_waiter(store, RJ_LINE_TIMERS, 0, see_timer, review, err));
+    return rj_sifter_sift(&review->sifter, err);
+}
+
+static bool is_half_struck(struct rj_sifter *sifter, const struct rj_record *half)
+{
+    return rj_sifter_strikes(sifter, likeness_of(half, half->born_ms), half->queue_offset);
+}
+
+static rj_status see_half(void *context, const struct rj_record *half, rj_error *err)
+{
+    struct review *review = context;
+    review->first_log_offset = RJ_MIN(review->first_log_offset, half->log_offset);
+    /* Ramjet's own copies have settled their originals. */
+    if (half->log_offset < review->turn.log_offset ||
+        (!property(half, "TRANSACTION_CHECK_TIMES").data &&
+         !property(half, "TRAN_PREPARED_QUEUE_OFFSET").data))
+        return RJ_OK;
+    return rj_sifter_note(&review->sifter, likeness_of(half, half->born_ms), half->queue_offset,
+                          err);
+}
+
+/* A verdict holds for every copy. Without a key, another message could pass for one. */
+static rj_status note_verdict(struct review *review, const struct rj_record *message, rj_error *err)
+{
+    if (!property(message, "UNIQ_KEY").data)
+        return RJ_OK;
+    return rj_sifter_note(&review->sifter, likeness_of(message, message->born_ms), RJ_STRIKES_ALL,
+                          err);
+}
+
+static rj_status see_op(void *context, const struct rj_record *op, rj_error *err)
+{
+    struct review *review = context;
+    if (!rj_str_equal(property(op, "TAGS"), RJ_OP_TAG) ||
+        rj_properties_find(op->properties, RJ_PROPERTY_OWN_OP).data)
+        return RJ_OK;
+    for (rj_str rest = op->body, word; rj_str_split(&rest, RJ_STR(","), &word);) {
+        int64_t place;
+        if (!rj_str_to_int(word, &place) || place < 0 || place >= RJ_LINE_LENGTH)
+            continue;
+        rj_sifter_drop(&review->sifter, place);
+        struct rj_record half;
+        rj_status rc = rj_pending_read(review->turn.store, rj_pending_id_of(RJ_LINE_HALVES, place),
+                                       true, &review->bytes, &half, err);
+        if (rc == RJ_OK)
+            rc = note_verdict(review, &half, err);
+        if (rc != RJ_OK && rc != RJ_ENOTFOUND && rc != RJ_ECORRUPT)
+            return rc;
+    }
+    return RJ_OK;
+}
+
+/* Apache 5 holds its ops back for some seconds, so a commit may have none. */
+static rj_status note_commits(struct review *review, rj_error *err)
+{
+    rj_store *store = review->turn.store;
+    struct rj_scan scan = {.store = store,
+                           .log_offset = RJ_MAX(review->first_log_offset, review->turn.log_offset)};
+    struct rj_record record;
+    rj_status rc = RJ_OK;
+    while (rc == RJ_OK && (rc = rj_scan_next(&scan, store->written, &record, err)) == RJ_OK) {
+        if ((record.sys_flag & RJ_SYS_TRANSACTION_MASK) == RJ_SYS_TRANSACTION_COMMIT)
+            rc = note_verdict(review, &record, err);
+    }
+    rj_scan_free(&scan);
+    return rc == RJ_ENOTFOUND || rc == RJ_ECORRUPT ? RJ_OK : rc; /* At worst, one more check. */
+}
+
+static rj_status review_halves(struct review *review, rj_error *err)
+{
+    rj_store *store = review->turn.store;
+    rj_str ops = RJ_STR(RJ_TOPIC_OPS);
+    review->first_log_offset = INT64_MAX;
+    RJ_TRY(rj_each_waiter(store, RJ_LINE_HALVES, 0, see_half, review, err));
+    if (review->first_log_offset == INT64_MAX)
+        return RJ_OK;
+    RJ_TRY(rj_sifter_sift(&review->sifter, err));
+    RJ_TRY(rj_each_in_queue(store, ops, rj_apache_checked_offset(store, ops), see_op, review, err));
+    if (rj_line_waiter_count(&store->pending.set, RJ_LINE_HALVES) > 0)
+        RJ_TRY(note_commits(review, err));
+    return rj_sifter_sift(&review->sifter, err);
+}
+
+static rj_status run(struct review review, rj_status (*steps)(struct review *, rj_error *),
+                     rj_error *err)
+{
+    review.sifter.store = review.turn.store;
+    review.sifter.notes_max = review.turn.notes_max;
+    rj_status rc = steps(&review, err);
+    rj_sifter_free(&review.sifter);
+    rj_buf_free(&review.bytes);
+    return rc;
+}
+
+rj_status rj_apache_drop_settled_timers(struct rj_apache_turn turn, rj_error *err)
+{
+    struct rj_sifter sifter = {.line = RJ_LINE_TIMERS, .is_struck = is_timer_struck};
+    return run((struct review){.turn = turn, .sifter = sifter}, review_timers, err);
+}
+
+rj_status rj_apache_drop_settled_halves(struct rj_apache_turn turn, rj_error *err)
+{
+    struct rj_sifter sifter = {.line = RJ_LINE_HALVES, .is_struck = is_half_struck};
+    return run((struct review){.turn = turn, .sifter = sifter}, review_halves, err);
+}
