@@ -2,7 +2,8 @@
 #include "cli/output.h"
 #include "cli/store.h"
 #include "common/json.h"
-#include "storage/apply.h"
+#include "storage/apache_pending.h"
+#include "storage/pending_state.h"
 #include "storage/segments.h"
 #include "storage/store.h"
 #include "storage/walk.h"
@@ -12,12 +13,18 @@ struct figures {
     const char *state;
     struct rj_log_range log;
     int64_t segment_count, cold_count, log_disk_bytes;
+    int64_t delayed_count, timed_count, half_count;
 };
 
-/* The checkpoint's queues lack the newest messages. Only the count is brought up to date. */
+/* The checkpoint's queues lack the newest messages. Only the counts are brought up to date. */
 static rj_status count_record(void *store, const struct rj_record *record, rj_error *err)
 {
     struct rj_topic *topic = rj_apply_topic_of(store, record);
+    struct rj_digest digest = {.entry.log_offset = record->log_offset};
+    rj_pending_digest(topic, record, &digest);
+    if (!rj_pending_reserve(store, &digest, record->queue_offset))
+        return rj_error_nomem(err);
+    rj_pending_apply(store, &digest);
     if (!topic)
         return RJ_OK;
     struct rj_queue *queue = rj_queue_get(topic, record->queue_id);
@@ -38,6 +45,10 @@ static rj_status gather(struct figures *figures, rj_error *err)
         .record = count_record,
         .context = store};
     RJ_TRY(rj_walk(&tail, err));
+    const struct rj_pending_set *pending = &store->pending.set;
+    figures->timed_count = rj_line_waiter_count(pending, RJ_LINE_TIMERS);
+    figures->half_count = rj_line_waiter_count(pending, RJ_LINE_HALVES);
+    figures->delayed_count = pending->count - figures->timed_count - figures->half_count;
     for (int64_t at = log->start; at < log->allocated; at += log->segment_bytes) {
         struct rj_segment_info info;
         if (rj_commitlog_segment_info(log, at, &info, NULL) != RJ_OK)
@@ -94,6 +105,8 @@ static rj_status print_text(const struct figures *figures, rj_buf *lines, rj_err
     printf("Segments:    %" PRId64 " of %s, %" PRId64 " compressed; %s in all\n",
            figures->segment_count, rj_size_text(store->log.segment_bytes).text, figures->cold_count,
            rj_size_text(figures->log_disk_bytes).text);
+    printf("Pending:     %" PRId64 " delayed, %" PRId64 " timed, %" PRId64 " half\n",
+           figures->delayed_count, figures->timed_count, figures->half_count);
     printf("Key index:   %" PRId64 " file%s\n\n", store->key_index.state.file_count,
            rj_plural(store->key_index.state.file_count));
     rj_buf_add_text(lines, "TOPIC\tQUEUES\tMESSAGES\tUNCONSUMED\n");
@@ -130,6 +143,11 @@ static rj_status print_json(const struct figures *figures, rj_buf *json, rj_erro
     rj_json_put_int(json, "coldSegments", figures->cold_count);
     rj_json_put_int(json, "logFileBytes", figures->log_disk_bytes);
     rj_json_put_int(json, "indexFiles", store->key_index.state.file_count);
+    rj_json_open_object(json, "pending");
+    rj_json_put_int(json, "delayed", figures->delayed_count);
+    rj_json_put_int(json, "timed", figures->timed_count);
+    rj_json_put_int(json, "half", figures->half_count);
+    rj_json_close_object(json);
     rj_json_open_object(json, "topics");
     RJ_HASH_EACH (struct rj_topic, topic, store->topics) {
         rj_json_key(json, topic->name);

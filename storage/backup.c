@@ -8,12 +8,11 @@
  *   4. Copy them, at leisure. */
 #include "storage/backup.h"
 
-#include "storage/apache_files.h"
 #include "storage/segment_reader.h"
 #include "storage/store.h"
 #include "storage/walk.h"
 
-enum { ATTEMPTS_MAX = 20, TARGET_MAX_BYTES = 2000, DELAYS_MAX_BYTES = 1 << 20 };
+enum { ATTEMPTS_MAX = 20, TARGET_MAX_BYTES = 2000 };
 
 struct backup {
     const struct rj_tool *tool;
@@ -151,25 +150,6 @@ static rj_status copy_log(struct backup *backup, rj_error *err)
     return RJ_OK;
 }
 
-/* Without them Apache's broker would deliver its delayed messages again. Its other tables are in
- * LMDB, and a stale copy of one would pass for a sign that it has run. */
-static rj_status copy_delay_offsets(struct backup *backup, rj_error *err)
-{
-    rj_fs *fs = backup->store->fs;
-    const char *name = rj_apache_files[RJ_APACHE_DELAYS].path;
-    rj_path path;
-    rj_buf text = {0};
-    rj_status rc =
-        rj_fs_load(fs, rj_store_path(backup->store, name, &path), DELAYS_MAX_BYTES, &text, err);
-    bool absent = rc == RJ_ENOTFOUND;
-    if (rc == RJ_OK)
-        rc = rj_fs_make_directories(fs, draft_path(backup, "config", &path), true, err);
-    if (rc == RJ_OK)
-        rc = rj_fs_save(fs, draft_path(backup, name, &path), rj_buf_str(&text), err);
-    rj_buf_free(&text);
-    return absent ? RJ_OK : rc;
-}
-
 static rj_status fill_draft(struct backup *backup, rj_error *err)
 {
     rj_fs *fs = backup->store->fs;
@@ -178,7 +158,6 @@ static rj_status fill_draft(struct backup *backup, rj_error *err)
     RJ_TRY(rj_fs_make_directories(fs, draft_path(backup, "commitlog", &log), true, err));
     RJ_TRY(freeze(backup, err));
     RJ_TRY(copy_log(backup, err));
-    RJ_TRY(copy_delay_offsets(backup, err));
     RJ_TRY(rj_fs_sync_directory(fs, state.text, err));
     return rj_fs_sync_directory(fs, log.text, err);
 }

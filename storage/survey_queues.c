@@ -3,8 +3,8 @@
  * belongs to a message that has expired or is lost. */
 #include <stdlib.h>
 
-#include "storage/apache_pending.h"
 #include "storage/meta.h"
+#include "storage/pending.h"
 #include "storage/scan.h"
 #include "storage/survey.h"
 
@@ -201,6 +201,17 @@ static rj_status settle_skipped(struct rj_survey *survey, struct rj_queue_survey
     return survey->casualties.failed ? rj_error_nomem(err) : RJ_OK;
 }
 
+/* A waiter's is its due time. Where Apache has made the entry, it is the tag's hash after all, or
+ * for a delay a time that only Apache's levels explain. */
+static bool fits(int64_t tag_code, const struct rj_topic *topic, const struct rj_record *record)
+{
+    rj_str properties = record->properties;
+    int64_t hash = rj_java_hash(0, rj_properties_find(properties, RJ_PROPERTY_TAGS));
+    return tag_code == hash || topic->first_line == RJ_LINE_FIRST_DELAY ||
+           (topic->first_line >= 0 &&
+            tag_code == rj_properties_int(properties, RJ_PROPERTY_DUE, hash));
+}
+
 static rj_status compare_entry(struct rj_survey *survey, struct rj_queue_survey *state,
                                const struct rj_record *record, bool stamped, rj_error *err)
 {
@@ -209,14 +220,11 @@ static rj_status compare_entry(struct rj_survey *survey, struct rj_queue_survey 
     const char *trouble;
     RJ_TRY(read_entry(survey, state, record->queue_offset, &entry, &known, &trouble, err));
     /* Apache keeps other things in a tag code, and a void record has lost its tag. */
-    bool has_tag_code = stamped && !(record->sys_flag & RJ_SYS_VOID) &&
-                        !rj_str_equal(record->topic, RJ_SCHEDULE_TOPIC);
+    bool has_tag_code = stamped && !(record->sys_flag & RJ_SYS_VOID);
     if (known &&
         (entry.log_offset != record->log_offset || entry.size_bytes != (int32_t)record->size_bytes))
         trouble = "does not point at its message";
-    else if (known && has_tag_code &&
-             entry.tag_code !=
-                 rj_java_hash(0, rj_properties_find(record->properties, RJ_PROPERTY_TAGS)))
+    else if (known && has_tag_code && !fits(entry.tag_code, state->queue->topic, record))
         trouble = "has the wrong tag code";
     if (trouble)
         blame_entry(survey, state, record->queue_offset, trouble);

@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import shutil
 import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -12,7 +13,16 @@ import pytest
 
 from support.load import Load
 from support.servers import BUILD_DIR
+from support.waiters import (
+    COMMIT,
+    ROLLBACK,
+    bodies_after_a_timer,
+    half_request,
+    recall_request,
+    verdict_request,
+)
 from support.waiting import DEADLINE_S, wait_until
+from support.wire import send_request
 
 COMMANDS = ["check", "dump", "stat", "repair", "expand", "backup"]
 SEGMENT_BYTES = 128 << 10
@@ -225,11 +235,55 @@ def test_a_backup_of_a_stopped_store_keeps_its_state(ramjet, tmp_path, stopped):
     consume_and_kill(broker)
     if stopped == "cleanly":
         broker.start().stop()
-    (broker.store / "config" / "delayOffset.json").write_text('{"offsetTable":{1:7}}')
     store_command("backup", broker.store, tmp_path / "copy")
-    assert "{1:7}" in (tmp_path / "copy" / "config" / "delayOffset.json").read_text()
     restored = ramjet.broker(**SMALL_FILES, storePathRootDir=tmp_path / "copy")
     assert numbers_and_progress(restored) == (list(range(40)), 5)
+
+
+def leave_waiters(client):
+    """Leaves one of each kind waiting, among settled ones. Gives the reply to the half message."""
+    client.create_topic("t", 1)
+    client.send("t", b"plain")
+    client.send("t", b"delayed", 0, {"DELAY": "18", "TAGS": "a"})
+    client.send("t", b"timed", 0, {"TIMER_DELAY_SEC": "8000", "TAGS": "a"})
+    client.send("t", b"fired", 0, {"TIMER_DELAY_MS": "1"})
+    timer = send_request("t", b"recalled", 0, {"TIMER_DELAY_SEC": "100", "UNIQ_KEY": "r"})
+    client.call(recall_request("t", client.call(timer).ok())).ok()
+    half = client.call(half_request("t", "half")).ok()
+    client.call(verdict_request(client.call(half_request("t", "undone")).ok(), ROLLBACK)).ok()
+    assert bodies_after_a_timer(client, "t") == [b"plain", b"fired"]
+    return half
+
+
+@pytest.mark.parametrize("end", ["stop", "kill"])
+@pytest.mark.parametrize("ordeal", ["backup", "repair", "rebuild"])
+def test_waiting_messages_outlive_the_tools(ramjet, faults, tmp_path, end, ordeal):
+    broker = faults.broker(ramjet, **SMALL_FILES)
+    with broker.connect() as client:
+        half = leave_waiters(client)
+    getattr(broker, end)()
+    store_command("check", broker.store)
+    assert stat(broker.store)["pending"] == {"delayed": 1, "timed": 1, "half": 1}
+    assert "1 delayed, 1 timed, 1 half" in store_command("stat", broker.store).stdout
+
+    if ordeal == "backup":
+        store_command("backup", broker.store, tmp_path / "copy")
+        broker.settings["storePathRootDir"] = tmp_path / "copy"
+    elif ordeal == "repair":
+        flip_bit(broker.store, dumped("--topic", "t", broker.store)[0]["logOffset"] + 90)
+        store_command("repair", "--yes", broker.store)
+    else:
+        shutil.rmtree(broker.store / "consumequeue")
+    with broker.start().connect() as client:
+        client.call(verdict_request(half, COMMIT)).ok()
+        before = [b"plain"] * (ordeal != "repair") + [b"fired", b"half"]
+        assert bodies_after_a_timer(client, "t") == before
+        faults.set_clock_ahead(8001)
+        assert bodies_after_a_timer(client, "t") == [*before, b"delayed", b"timed"]
+    broker.stop()
+    store = broker.settings["storePathRootDir"]
+    store_command("check", store)
+    assert stat(store)["pending"] == {"delayed": 0, "timed": 0, "half": 0}
 
 
 @contextmanager
