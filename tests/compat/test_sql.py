@@ -83,11 +83,9 @@ def test_operators_as_programmers_type_them(scene, client):
     scene.share("sql")
     topic = topic_of_orders(scene, client)
     sql = "TAGS == 'new' && price != 5 || city == 'x'"
-    if scene.expected.extends_sql:
-        assert bodies(pull_by(scene, client, topic, sql).messages) == [b"large"]
-    else:
-        with pytest.raises(ClientError):
-            pull_by(scene, client, topic, sql)
+    # Apache answers a pull whose own expression does not parse with every message.
+    expected = [b"large"] if scene.expected.extends_sql else bodies(ORDERS)
+    assert bodies(pull_by(scene, client, topic, sql).messages) == expected
 
 
 @each_java_client
