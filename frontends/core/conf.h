@@ -36,7 +36,7 @@
     X(INT, sync_timeout_ms, "syncFlushTimeout", "5000", \
       "Milliseconds that a send waits for the disk before it gets FLUSH_DISK_TIMEOUT", .min = 1, \
       .max = 3600000, .live = true) \
-    X(INT, idempotence_max_keys, "idempotenceMaxKeys", "500000", \
+    X(INT, idempotence_max_keys, "idempotenceMaxKeys", "250000", \
       "The most messages that all topics with idempotence.seconds remember together", .min = 1, \
       .max = 100000000) \
     X(INT, pull_max_count, "maxTransferCountOnMessageInMemory", "32", \

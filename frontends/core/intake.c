@@ -105,6 +105,7 @@ static void await_confirmation(rj_lane *lane)
     if (!oldest || lane->awaits_confirmation)
         return;
     lane->awaits_confirmation = true;
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): a settled parcel has left the list. */
     rj_store_watch_log(lane->core->store, oldest->end_log_offset, &lane->confirmation);
 }
 

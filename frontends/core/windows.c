@@ -1,6 +1,7 @@
 #include "frontends/core/windows.h"
 
 #include <isa-l/crc64.h>
+#include <malloc.h>
 #include <stdlib.h>
 
 #include "frontends/core/attributes.h"
@@ -8,6 +9,8 @@
 enum {
     KEY_BYTES_PER_WEIGHT = 64, /* A long key counts as several, so the count bounds the memory. */
     UPKEEP_STEPS = 4096,
+    RELEASE_AFTER_COUNT = 16384,
+    RELEASE_INTERVAL_MS = 5000,
 };
 
 struct rj_memento *rj_memento_new(rj_str key, rj_str body)
@@ -61,6 +64,7 @@ void rj_windows_forget(struct rj_windows *windows, struct rj_memento *memento)
     rj_list_remove(&memento->link);
     memento->window->weight -= weight_of(memento);
     windows->weight -= weight_of(memento);
+    windows->forgotten_count++;
     free(memento);
 }
 
@@ -113,6 +117,27 @@ static void window_free(struct rj_windows *windows, struct rj_window *window)
     free(window);
 }
 
+/* Each thread allocates from an arena of its own. Without this, what one has loaded or taken in
+ * would stay resident beside the mementos that have replaced it in another. */
+static void release_memory(rj_task *task)
+{
+    malloc_trim(0);
+    RJ_CONTAINER(task, struct rj_windows, release)->is_releasing = false;
+}
+
+static void release_memory_if_due(rj_core *core, int64_t now_ms)
+{
+    struct rj_windows *windows = core->windows;
+    if (windows->forgotten_count < RELEASE_AFTER_COUNT || windows->is_releasing ||
+        (now_ms < windows->next_release_ms && windows->count > 0))
+        return;
+    windows->forgotten_count = 0;
+    windows->next_release_ms = now_ms + RELEASE_INTERVAL_MS;
+    windows->is_releasing = true;
+    windows->release.run = release_memory;
+    rj_pool_post(core->readers, &windows->release);
+}
+
 void rj_windows_upkeep(rj_core *core, int64_t now_ms)
 {
     struct rj_windows *windows = core->windows;
@@ -134,6 +159,7 @@ void rj_windows_upkeep(rj_core *core, int64_t now_ms)
             rj_list_move(&windows->list, &window->link);
         unvisited--;
     }
+    release_memory_if_due(core, now_ms);
     pthread_mutex_unlock(&windows->lock);
 }
 

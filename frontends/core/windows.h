@@ -43,6 +43,10 @@ struct rj_windows {
     rj_list list;
     _Atomic int64_t count; /* Of windows. */
     int64_t weight;
+
+    int64_t forgotten_count, next_release_ms; /* Since memory was last given back. */
+    rj_task release;
+    atomic_bool is_releasing;
 };
 
 rj_status rj_windows_open(rj_core *core, rj_error *err);

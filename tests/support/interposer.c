@@ -29,6 +29,7 @@ static bool is_on(const char *fault)
     return size_of(fault) >= 0;
 }
 
+/* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): libc's are reserved. */
 int fdatasync(int fd)
 {
     while (is_on("syncs_hang"))
@@ -66,3 +67,4 @@ int clock_gettime(clockid_t clock, struct timespec *now)
     }
     return result;
 }
+/* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
