@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <lmdb.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 /* Address space only; the file grows as it is used. */
@@ -45,6 +46,21 @@ static rj_txn begin(rj_kv *kv, unsigned flags)
     return txn;
 }
 
+/* LMDB would die of SIGBUS. It may itself leave the last few pages unwritten. */
+static rj_status check_length(const rj_kv *kv, rj_error *err)
+{
+    MDB_envinfo info;
+    struct stat status;
+    mdb_env_info(kv->env, &info);
+    if (stat(kv->path, &status) == 0 &&
+        (size_t)status.st_size < (info.me_last_pgno + 1) * (size_t)getpagesize() / 2)
+        return rj_error_set(err, RJ_ECORRUPT,
+                            "%s has been cut short; restore it, or remove it to go on from the "
+                            "topics and offsets of the last clean stop",
+                            kv->path);
+    return RJ_OK;
+}
+
 static rj_status open_tables(rj_kv *kv, unsigned read_only, const char *const *tables, size_t count,
                              rj_error *err)
 {
@@ -57,6 +73,7 @@ static rj_status open_tables(rj_kv *kv, unsigned read_only, const char *const *t
         failure = mdb_env_open(kv->env, kv->path, MDB_NOSUBDIR | MDB_NOTLS | read_only, 0666);
     if (failure != 0)
         return describe(kv, failure, err);
+    RJ_TRY(check_length(kv, err));
     rj_txn txn = begin(kv, read_only);
     for (size_t i = 0; i < count && txn.failure == 0; i++)
         txn.failure = mdb_dbi_open(txn.mdb, tables[i], read_only ? 0 : MDB_CREATE, &kv->tables[i]);

@@ -365,15 +365,7 @@ rj_status rj_key_index_drop_below(struct rj_key_index *index, int64_t log_offset
     return RJ_OK;
 }
 
-struct search {
-    int32_t hash;
-    int64_t begin_ms, end_ms;
-    rj_candidate_visitor *visit;
-    void *context;
-    bool done;
-};
-
-static bool may_match(const struct search *search, const struct rj_index_header *header,
+static bool may_match(const struct rj_key_search *search, const struct rj_index_header *header,
                       struct rj_index_entry entry)
 {
     /* Both the header's time and the entry's are cut to seconds. Zero also stands for any time
@@ -383,68 +375,76 @@ static bool may_match(const struct search *search, const struct rj_index_header 
            (earliest_ms <= search->end_ms || entry.seconds == 0);
 }
 
-/* `slots` is the file's table, or NULL if the one on disk is whole. */
-static rj_status search_file(const struct rj_key_index *index, rj_file *file,
-                             const struct rj_index_header *header, const char *slots,
-                             struct search *search, rj_error *err)
+/* `slots` is the file's table, or NULL if the one on disk is whole. Leaves the search's number 0 at
+ * the end of the chain. */
+static rj_status follow_chain(const struct rj_key_index *index, rj_file *file,
+                              const struct rj_index_header *header, const char *slots,
+                              struct rj_key_search *search, rj_error *err)
 {
-    if (header->last_ms < search->begin_ms)
-        return RJ_OK;
     char bytes[RJ_INDEX_ENTRY_BYTES];
     size_t slot = slot_position(index, search->hash);
-    if (!slots)
-        RJ_TRY(rj_file_read(file, bytes, RJ_INDEX_SLOT_BYTES, RJ_INDEX_HEADER_BYTES + (int64_t)slot,
-                            err));
-    int64_t bound = header->next_entry;
-    for (int64_t number = rj_get_i32(slots ? slots + slot : bytes); number != 0 && !search->done;) {
-        if (number < 0 || number >= bound)
+    if (search->number == 0 && header->last_ms >= search->begin_ms) {
+        if (!slots)
+            RJ_TRY(rj_file_read(file, bytes, RJ_INDEX_SLOT_BYTES,
+                                RJ_INDEX_HEADER_BYTES + (int64_t)slot, err));
+        search->number = rj_get_i32(slots ? slots + slot : bytes);
+    }
+    for (int64_t bound = header->next_entry, steps = 0; search->number != 0; steps++) {
+        if (search->number < 0 || search->number >= bound)
             return rj_error_set(err, RJ_ECORRUPT,
                                 "%s has a broken chain; remove %s and restart, to have it rebuilt",
                                 file->path, index->directory);
+        if (steps == RJ_SEARCH_STEP_ENTRIES || search->done)
+            break;
         RJ_TRY(rj_file_read(file, bytes, sizeof bytes,
-                            rj_index_entry_position(index->state.geometry, number), err));
+                            rj_index_entry_position(index->state.geometry, search->number), err));
         struct rj_index_entry entry = rj_index_entry_get(bytes);
-        search->done =
-            may_match(search, header, entry) && !search->visit(search->context, entry.log_offset);
-        bound = number;
-        number = entry.previous;
+        search->done = entry.log_offset < search->from_log_offset;
+        if (!search->done && may_match(search, header, entry))
+            search->log_offsets[search->count++] = entry.log_offset;
+        bound = search->number;
+        search->number = entry.previous;
     }
     return RJ_OK;
 }
 
-static rj_status search_sealed(const struct rj_key_index *index, int64_t name,
-                               struct search *search, rj_error *err)
+static rj_status search_sealed(const struct rj_key_index *index, struct rj_key_search *search,
+                               rj_error *err)
 {
     rj_file *file;
     struct rj_index_header header;
-    RJ_TRY(open_by_name(index, name, RJ_OPEN_READ, &file, err));
+    RJ_TRY(open_by_name(index, search->name, RJ_OPEN_READ, &file, err));
     rj_status rc = rj_index_header_read(file, index->state.geometry, &header, err);
     if (rc == RJ_OK)
-        rc = search_file(index, file, &header, NULL, search, err);
+        rc = follow_chain(index, file, &header, NULL, search, err);
     rj_file_close(file);
     return rc;
 }
 
-rj_status rj_key_index_find(struct rj_key_index *index, int32_t hash, int64_t begin_ms,
-                            int64_t end_ms, rj_candidate_visitor *visit, void *context,
-                            rj_error *err)
+static rj_status search_open(struct rj_key_index *index, struct rj_key_search *search,
+                             rj_error *err)
 {
-    if (!index->open_file)
-        return RJ_OK;
-    struct search search = {hash, begin_ms, end_ms, visit, context, false};
     if (index->state.slotted < index->state.header.next_entry)
         RJ_TRY(need_slots(index, err));
-    RJ_TRY(search_file(index, index->open_file, &index->state.header, index->slots, &search, err));
-    for (size_t position = file_count(index) - 1; position-- > 0 && !search.done;)
-        RJ_TRY(search_sealed(index, name_at(index, position), &search, err));
-    return RJ_OK;
+    return follow_chain(index, index->open_file, &index->state.header, index->slots, search, err);
 }
 
-int64_t rj_key_index_bytes(const struct rj_key_index *index)
+rj_status rj_key_index_search(struct rj_key_index *index, struct rj_key_search *search,
+                              rj_error *err)
 {
-    const struct rj_key_index_state *state = &index->state;
-    if (state->file_count == 0)
-        return 0;
-    return (state->file_count - 1) * rj_index_file_bytes(state->geometry) +
-           rj_index_entry_position(state->geometry, state->header.next_entry);
+    search->count = 0;
+    search->name = search->name > 0 ? search->name : index->state.open_name;
+    size_t position = file_count(index);
+    while (position > 0 && name_at(index, position - 1) != search->name)
+        position--;
+    search->done = position == 0; /* It has expired, and so have those before it. */
+    if (search->done)
+        return RJ_OK;
+    RJ_TRY(position == file_count(index) ? search_open(index, search, err)
+                                         : search_sealed(index, search, err));
+    if (search->number == 0 && position > 1)
+        search->name = name_at(index, position - 2);
+    else if (search->number == 0)
+        search->done = true;
+    return RJ_OK;
 }

@@ -63,14 +63,20 @@ rj_status rj_key_index_complete(struct rj_key_index *index, bool and_rest, rj_er
 /* Removes the sealed files that point only below `log_offset`. */
 rj_status rj_key_index_drop_below(struct rj_key_index *index, int64_t log_offset, rj_error *err);
 
-/* Visits, newest first, the log offset of each entry that has the hash and may lie in the time
- * range, until `visit` returns false. */
-typedef bool rj_candidate_visitor(void *context, int64_t log_offset);
-rj_status rj_key_index_find(struct rj_key_index *index, int32_t hash, int64_t begin_ms,
-                            int64_t end_ms, rj_candidate_visitor *visit, void *context,
-                            rj_error *err);
+/* A search goes from the newest entry to the oldest in short steps, between which the index may
+ * change. It yields the log offsets of the entries that have the hash and may lie in the range. */
+enum { RJ_SEARCH_STEP_ENTRIES = 128 };
+struct rj_key_search {
+    int32_t hash;
+    int64_t begin_ms, end_ms;
+    int64_t from_log_offset;
 
-/* About what the files take on disk. */
-int64_t rj_key_index_bytes(const struct rj_key_index *index);
+    int64_t name, number; /* The next entry; 0 for a file's slot, and for the newest file. */
+    bool done;
+    size_t count; /* Of the last step's yield. */
+    int64_t log_offsets[RJ_SEARCH_STEP_ENTRIES];
+};
+rj_status rj_key_index_search(struct rj_key_index *index, struct rj_key_search *search,
+                              rj_error *err);
 
 #endif

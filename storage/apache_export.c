@@ -80,7 +80,10 @@ static void put_topic_offsets(const struct rj_topic *topic, rj_buf *cursors, rj_
         for (; i < count && rj_str_equal(group, (rj_str){sorted[i]->group, sorted[i]->group_size});
              i++) {
             rj_json_bare_key(out, sorted[i]->queue->id);
-            rj_json_put_int(out, NULL, sorted[i]->queue_offset);
+            /* Apache numbers a queue that has no file from 0 again. */
+            const struct rj_consume_queue *entries = &sorted[i]->queue->entries;
+            rj_json_put_int(out, NULL,
+                            entries->filed > entries->origin ? sorted[i]->queue_offset : 0);
         }
         rj_json_close_object(out);
     }

@@ -54,7 +54,7 @@ enum rj_apache_release { RJ_APACHE_5, RJ_APACHE_4_9 };
       "In place of the three percentages: refuse sends with fewer bytes free; 0 for off", .min = 0, \
       .max = INT64_MAX, .live = true) \
     X(INT, max_bytes, "storeMaxBytes", "0", \
-      "Delete the oldest segments to keep the store within this size; 0 for no cap", .min = 0, \
+      "Delete the oldest segments to keep the log and its queue entries within this size; 0 for no cap", .min = 0, \
       .max = INT64_MAX) \
     X(INT, pending_max_bytes, "pendingMaxBytes", "0", \
       "The most that delayed, timed and half messages may take; 0 for a quarter of what the store can grow to", \

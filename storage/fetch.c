@@ -263,9 +263,9 @@ typedef rj_status measure_fn(rj_store *store, struct rj_topic *topic, int32_t qu
                              int64_t queue_offset, int64_t *value, rj_error *err);
 
 static rj_status search(rj_store *store, struct rj_topic *topic, int32_t queue_id,
-                        measure_fn *measure, int64_t wanted, int64_t *queue_offset, rj_error *err)
+                        struct rj_range range, measure_fn *measure, int64_t wanted,
+                        int64_t *queue_offset, rj_error *err)
 {
-    struct rj_range range = rj_store_range(store, topic, queue_id);
     /* The first message is tried first: it is often the answer. */
     for (int64_t middle = range.min; range.min < range.max;
          middle = range.min + (range.max - range.min) / 2) {
@@ -286,13 +286,37 @@ static rj_status search(rj_store *store, struct rj_topic *topic, int32_t queue_i
 rj_status rj_store_search_time(rj_store *store, struct rj_topic *topic, int32_t queue_id,
                                int64_t store_ms, int64_t *queue_offset, rj_error *err)
 {
-    return search(store, topic, queue_id, rj_store_time_at, store_ms, queue_offset, err);
+    return search(store, topic, queue_id, rj_store_range(store, topic, queue_id), rj_store_time_at,
+                  store_ms, queue_offset, err);
 }
 
+/* Lowers `*end` while the entry before it points no further than its predecessor. */
+static rj_status back_over_damage(rj_store *store, struct rj_topic *topic, int32_t queue_id,
+                                  int64_t first, int64_t *end, rj_error *err)
+{
+    for (; *end >= first + 2; --*end) {
+        int64_t last, before;
+        rj_status rc = rj_store_log_offset_at(store, topic, queue_id, *end - 1, &last, err);
+        if (rc == RJ_OK)
+            rc = rj_store_log_offset_at(store, topic, queue_id, *end - 2, &before, err);
+        if (rc != RJ_OK || before < last)
+            return rc == RJ_ENOTFOUND ? RJ_OK : rc;
+    }
+    return RJ_OK;
+}
+
+/* The answer becomes a floor, so an entry that points too low must not be believed. */
 rj_status rj_store_search_log_offset(rj_store *store, struct rj_topic *topic, int32_t queue_id,
                                      int64_t log_offset, int64_t *queue_offset, rj_error *err)
 {
-    return search(store, topic, queue_id, rj_store_log_offset_at, log_offset, queue_offset, err);
+    struct rj_range range = rj_store_range(store, topic, queue_id);
+    do {
+        RJ_TRY(search(store, topic, queue_id, range, rj_store_log_offset_at, log_offset,
+                      queue_offset, err));
+        range.max = *queue_offset;
+        RJ_TRY(back_over_damage(store, topic, queue_id, range.min, &range.max, err));
+    } while (range.max < *queue_offset);
+    return RJ_OK;
 }
 
 rj_status rj_store_bytes_behind(rj_store *store, struct rj_topic *topic, int32_t queue_id,

@@ -148,7 +148,7 @@ rj_status rj_floors_trim_files(rj_store *store, struct rj_topic *topic, int64_t 
     RJ_QUEUES_EACH (queue, topic) {
         if (rc == RJ_OK)
             rc = trim_queue(store, queue, err);
-        *bytes += (queue->entries.next - queue->entries.origin) * RJ_ENTRY_BYTES;
+        *bytes += (queue->entries.next - queue->entries.floor) * RJ_ENTRY_BYTES;
     }
     rj_state_unlock(store);
     pthread_mutex_unlock(&store->checkpoint_lock);

@@ -21,7 +21,8 @@ rj_status rj_floors_reach_below(rj_store *store, struct rj_topic *topic, int64_t
                                 bool *reach, rj_error *err);
 
 /* Removes the topic's queue files that lie wholly below a saved floor, but never a queue's last,
- * from which Apache learns its next offset. Adds the bytes of the entries left to `*bytes`. */
+ * from which Apache learns its next offset. Adds the bytes of the entries above the floors to
+ * `*bytes`. */
 rj_status rj_floors_trim_files(rj_store *store, struct rj_topic *topic, int64_t *bytes,
                                rj_error *err);
 

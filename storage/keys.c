@@ -6,6 +6,7 @@
 enum {
     STATE_WORDS = sizeof(struct rj_key_index_state) / sizeof(int64_t),
     KEYS_PER_LOCK = 2048,
+    EXAMINED_MAX = 2 << 20,    /* Entries, by one query. */
     UNSLOTTED_MAX = 2 << 20,   /* Entries that the first use after a crash has to read. */
     IDLE_CHECKPOINTS_MAX = 10, /* Then the slots' memory is given back. */
 };
@@ -49,7 +50,6 @@ static void settle(rj_store *store)
         rj_buf_free(&store->new_keys);
     store->new_key_count = (int64_t)RJ_BUF_COUNT(&store->new_keys, struct rj_new_key);
     store->indexed_log_offset = indexed;
-    store->index_bytes = rj_key_index_bytes(&store->key_index);
     rj_state_unlock(store);
 }
 
@@ -184,12 +184,11 @@ static bool was_found(const struct search *search, int64_t log_offset)
     return false;
 }
 
-static bool try_candidate(void *context, int64_t log_offset)
+static void try_candidate(struct search *search, int64_t log_offset)
 {
-    struct search *search = context;
     struct rj_key_query *query = search->query;
     if (was_found(search, log_offset))
-        return true;
+        return;
     struct rj_record record;
     size_t size = search->out->size;
     rj_status rc = rj_store_fetch_at(search->store, log_offset, search->out, &record, search->err);
@@ -205,24 +204,49 @@ static bool try_candidate(void *context, int64_t log_offset)
     }
     search->status = rc == RJ_ENOTFOUND ? RJ_OK : rc;
     search->done = search->status != RJ_OK || (wanted && !fits) || query->count >= query->max_count;
-    return !search->done;
 }
 
-/* With the index lock held, keys are only added at the end. */
-static void search_new_keys(struct search *search, int32_t hash)
+/* A key that reaches the files meanwhile is found there afterwards. */
+static void search_new_keys(struct search *search, const struct rj_key_search *wanted)
 {
     rj_store *store = search->store;
-    for (size_t position = (size_t)store->new_key_count; position > 0 && !search->done;) {
-        int64_t candidate = -1;
+    for (int64_t below = INT64_MAX; below > wanted->from_log_offset && !search->done;) {
+        bool found = false;
         rj_state_lock(store);
-        for (size_t left = 4 * KEYS_PER_LOCK; left > 0 && position > 0 && candidate < 0; left--) {
-            if (new_keys(store)[--position].hash == hash)
-                candidate = new_keys(store)[position].log_offset;
+        size_t position = count_below(store, below);
+        for (size_t seen = 0; position > 0 && !found; position--, seen++) {
+            const struct rj_new_key *key = &new_keys(store)[position - 1];
+            if (seen >= 4 * KEYS_PER_LOCK && key->log_offset < below)
+                break;
+            below = key->log_offset;
+            found = key->hash == wanted->hash && key->store_seconds >= wanted->begin_ms / 1000 &&
+                    key->store_seconds <= wanted->end_ms / 1000;
         }
         rj_state_unlock(store);
-        if (candidate >= 0)
-            try_candidate(search, candidate);
+        if (found)
+            try_candidate(search, below);
+        if (position == 0)
+            return;
     }
+}
+
+/* The lock is held for a step at a time, since checkpoints need it, and so in the end sends. */
+static rj_status search_files(struct search *search, struct rj_key_search *wanted, rj_error *err)
+{
+    rj_store *store = search->store;
+    for (int examined = 0; !search->done && !wanted->done; examined += RJ_SEARCH_STEP_ENTRIES) {
+        if (examined >= EXAMINED_MAX)
+            return rj_error_set(err, RJ_ETOOBIG,
+                                "over %d newer messages have that key; find them by time instead",
+                                EXAMINED_MAX);
+        pthread_mutex_lock(&store->index_lock);
+        rj_status rc = rj_key_index_search(&store->key_index, wanted, err);
+        pthread_mutex_unlock(&store->index_lock);
+        RJ_TRY(rc);
+        for (size_t i = 0; i < wanted->count && !search->done; i++)
+            try_candidate(search, wanted->log_offsets[i]);
+    }
+    return search->status;
 }
 
 rj_status rj_store_query_keys(rj_store *store, struct rj_key_query *query, rj_buf *out,
@@ -232,6 +256,15 @@ rj_status rj_store_query_keys(rj_store *store, struct rj_key_query *query, rj_bu
     query->indexed_log_offset = store->confirmed;
     if (!store->conf->index_enabled)
         return rj_error_set(err, RJ_EINVAL, "keys are not indexed (messageIndexEnable)");
+    struct rj_key_search wanted = {.hash =
+                                       rj_key_hash(rj_key_hash_of_topic(query->topic), query->key),
+                                   .begin_ms = query->begin_ms,
+                                   .end_ms = query->end_ms};
+    rj_state_lock(store);
+    const struct rj_topic *topic = rj_topic_find(store, query->topic);
+    wanted.from_log_offset =
+        RJ_MAX(topic ? topic->created_log_offset : INT64_MAX, store->log.start);
+    rj_state_unlock(store);
     struct search search = {.store = store,
                             .query = query,
                             .out = out,
@@ -239,14 +272,8 @@ rj_status rj_store_query_keys(rj_store *store, struct rj_key_query *query, rj_bu
                             .lowest_found = INT64_MAX,
                             .err = err,
                             .done = query->max_count == 0};
-    int32_t hash = rj_key_hash(rj_key_hash_of_topic(query->topic), query->key);
-    rj_status rc = RJ_OK;
-    pthread_mutex_lock(&store->index_lock);
-    search_new_keys(&search, hash);
-    if (!search.done)
-        rc = rj_key_index_find(&store->key_index, hash, query->begin_ms, query->end_ms,
-                               try_candidate, &search, err);
-    pthread_mutex_unlock(&store->index_lock);
+    search_new_keys(&search, &wanted);
+    rj_status rc = search_files(&search, &wanted, err);
     rj_buf_free(&search.found);
-    return rc == RJ_OK ? search.status : rc;
+    return rc;
 }

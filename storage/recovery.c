@@ -1,6 +1,5 @@
 #include "storage/recovery.h"
 
-#include "common/clock.h"
 #include "storage/apache_adopt.h"
 #include "storage/apply.h"
 #include "storage/checkpoint.h"
@@ -266,7 +265,7 @@ static rj_status save_progress(rj_store *store, int64_t log_offset, rj_error *er
 static rj_status replay(struct recovery *recovery, struct rj_scan *scan, rj_error *err)
 {
     rj_store *store = recovery->store;
-    int64_t report_ms = rj_monotonic_ms() + PROGRESS_INTERVAL_MS;
+    int64_t report_ms = rj_store_now_ms(store) + PROGRESS_INTERVAL_MS;
     for (int64_t count = 1;; count++) {
         struct rj_record record;
         rj_error why;
@@ -277,7 +276,7 @@ static rj_status replay(struct recovery *recovery, struct rj_scan *scan, rj_erro
         if (count % REPLAY_ENTRIES_PER_CHECKPOINT == 0 ||
             store->new_key_count >= 2 * REPLAY_ENTRIES_PER_CHECKPOINT)
             RJ_TRY(save_progress(store, scan->log_offset, err));
-        if (count % 1024 == 0 && rj_monotonic_ms() >= report_ms) {
+        if (count % 1024 == 0 && rj_store_now_ms(store) >= report_ms) {
             int64_t total = RJ_MIN(store->log.allocated, recovery->limit) - recovery->replay_from;
             rj_log(store->logger, RJ_LOG_INFO,
                    "replaying the log: %" PRId64 " of at most %" PRId64 " MiB",
@@ -364,7 +363,8 @@ rj_status rj_recover(rj_store *store, rj_error *err)
     if (store->checkpoint.durable > store->log.allocated)
         return rj_error_set(
             err, RJ_ECORRUPT,
-            "%s is missing, though the log had reached %" PRId64 "; is storePathCommitLog right?",
+            "%s is missing, though the log had reached %" PRId64
+            "; check storePathCommitLog, or to do without the log, remove ramjet/ too",
             rj_segment_path(&store->log, store->log.allocated, &path), store->checkpoint.durable);
     RJ_TRY(recover_to(store, NO_LIMIT, err));
     if (store->log.start > 0)

@@ -8,7 +8,7 @@ enum { CROWDED_PERCENT_MIN = 10, FORCING_PERCENT_MIN = 30, FULL_PERCENT_MIN = 35
 int64_t rj_space_store_bytes(const rj_store *store)
 {
     const struct rj_commitlog *log = &store->log;
-    return log->allocated - log->start - log->saved_bytes + store->queue_bytes + store->index_bytes;
+    return log->allocated - log->start - log->saved_bytes + store->queue_bytes;
 }
 
 static bool above(int64_t percent, int64_t setting, int64_t least)
@@ -31,9 +31,14 @@ static bool judge_disk(rj_store *store, const char *path, struct rj_pressure *pr
     int64_t spared_bytes = floor_bytes > 0
                                ? floor_bytes
                                : total / 100 * (100 - RJ_MAX(conf->full_percent, FULL_PERCENT_MIN));
-    if (path == store->log_directory)
+    if (path == store->log_directory) {
         store->room_bytes =
             rj_space_store_bytes(store) + RJ_MAX(space.available_bytes - spared_bytes, 0);
+        /* A segment is reserved whole, so on a small disk this comes before any watermark. */
+        pressure->forcing |= store->prepare_status == RJ_ENOSPC &&
+                             space.available_bytes < store->log.segment_bytes &&
+                             store->log.allocated <= rj_segment_end(&store->log, store->written);
+    }
     if (floor_bytes > 0) {
         pressure->crowded |= space.available_bytes / 3 < floor_bytes;
         pressure->forcing |= space.available_bytes / 2 < floor_bytes;

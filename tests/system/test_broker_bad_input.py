@@ -134,7 +134,7 @@ def test_names_that_are_paths_are_refused(tmp_path, broker, client):
             refused = client.call(command)
             assert (refused.code, " name" in refused.remark) == (INVALID, True), (command, refused)
         light = client.call(send_request("t", b"m", 0, {"INNER_MULTI_DISPATCH": f"%LMQ%{name}"}))
-        assert (light.code, "light message queues" in light.remark) == (ILLEGAL, True)
+        assert (light.code, "INNER_MULTI_DISPATCH" in light.remark) == (ILLEGAL, True)
     broker.restart()
     assert list(tmp_path.rglob("*escape*")) == []
     with broker.connect() as connection:

@@ -78,12 +78,28 @@ def test_no_consumer_sees_what_a_power_cut_can_take_back(ramjet, faults):
         assert bodies(connection, offset=1) == [b"after"]
 
 
+def start_on_a_small_disk(broker, disk):
+    disk.mkdir()
+    mount = 'mount -t tmpfs -o size=16m none "$0" && exec "$@"'
+    broker.wrapper = ["unshare", "--map-root-user", "--mount", "sh", "-c", mount, str(disk)]
+    return broker.start()
+
+
+def test_a_disk_with_no_room_for_the_next_segment_is_cleaned_below_any_watermark(ramjet, tmp_path):
+    disk = tmp_path / "disk"
+    settings = {"mappedFileSizeCommitLog": 4 << 20, "diskMinFreeBytes": None}
+    broker = ramjet.broker(start=False, storePathRootDir=disk, **settings)
+    with start_on_a_small_disk(broker, disk).connect() as connection:
+        for _ in range(20):
+            wait_until("room", lambda: connection.call(send_request("t", bytes(1 << 20))).code == 0)
+    assert "the store needs room" in broker.log()
+
+
 @pytest.mark.parametrize(
     ("ratio", "cause"), [(90, "diskSpaceWarningLevelRatio"), (100, "No space left on device")]
 )
 def test_a_full_disk_refuses_sends_only_while_it_is_full(ramjet, tmp_path, ratio, cause):
     disk = tmp_path / "disk"
-    disk.mkdir()
     broker = ramjet.broker(
         start=False,
         storePathRootDir=disk,
@@ -92,9 +108,7 @@ def test_a_full_disk_refuses_sends_only_while_it_is_full(ramjet, tmp_path, ratio
         diskSpaceWarningLevelRatio=ratio,
         cleanFileForciblyEnable=False,
     )
-    mount = 'mount -t tmpfs -o size=16m none "$0" && exec "$@"'
-    broker.wrapper = ["unshare", "--map-root-user", "--mount", "sh", "-c", mount, str(disk)]
-    broker.start()
+    start_on_a_small_disk(broker, disk)
     ballast = Path(f"/proc/{broker.pid}/root{disk}/ballast")
     kept = []
 

@@ -70,7 +70,8 @@ END_TEST
 
 START_TEST(a_time_range_holds_to_the_millisecond_even_if_the_clock_went_back)
 {
-    int64_t start_ms = clock_ms += 123;
+    clock_ms += 123;
+    int64_t start_ms = clock_ms;
     open_with_topic(1);
     const int64_t offsets_ms[] = {0, 1, 5999, -90000};
     for (size_t i = 0; i < RJ_COUNT(offsets_ms); i++) {
@@ -149,6 +150,26 @@ START_TEST(index_files_roll_and_follow_the_log)
 }
 END_TEST
 
+static int count_one(void *count, const rj_message *message)
+{
+    (void)message;
+    ++*(int *)count;
+    return 0;
+}
+
+START_TEST(a_long_chain_is_followed_across_steps_and_files)
+{
+    conf->index_entry_count = 3 * RJ_SEARCH_STEP_ENTRIES + 1;
+    open_with_topic(1);
+    for (int i = 0; i < 1000; i++)
+        put_keyed("T", "", "k");
+    move_keys_to(_i);
+    int count = 0;
+    EXPECT_OK(rj_store_query(store, "T", "k", 0, INT64_MAX, SIZE_MAX, count_one, &count, &err));
+    ck_assert_int_eq(count, 1000);
+}
+END_TEST
+
 START_TEST(a_changed_geometry_or_a_time_without_the_index_loses_no_key)
 {
     conf->index_enabled = _i;
@@ -212,6 +233,7 @@ void unit_suite(TCase *tests)
     tcase_add_loop_test(tests, keys_from_many_segments_in_one_file_survive_a_kill, 0, 2);
     tcase_add_loop_test(tests, index_files_roll_and_follow_the_log, 0, PLACE_COUNT);
     tcase_add_loop_test(tests, a_changed_geometry_or_a_time_without_the_index_loses_no_key, 0, 2);
+    tcase_add_loop_test(tests, a_long_chain_is_followed_across_steps_and_files, 0, PLACE_COUNT);
     tcase_add_test(tests, a_deleted_or_purged_topic_has_no_keys);
     tcase_add_test(tests, an_index_file_has_apaches_layout);
 }

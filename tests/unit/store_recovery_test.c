@@ -1,4 +1,7 @@
 /* Opening a store whose files have been damaged, removed or added to. */
+#include <errno.h>
+#include <unistd.h>
+
 #include <unistd.h>
 
 #include "storage/checkpoint.h"
@@ -75,6 +78,88 @@ START_TEST(a_file_missing_from_the_middle_of_a_queue_is_rebuilt)
     open_store();
     ck_assert(was_logged("rebuilding"));
     expect_numbered("T", 0, 0, 5 * ENTRIES_PER_FILE);
+}
+END_TEST
+
+static int64_t bytes_read, ticks_ms;
+
+static int counted_read(rj_fs *fs, void *file, char *out, size_t size, int64_t offset)
+{
+    bytes_read += (int64_t)size;
+    return rj_posix_fs_ops.read(fs, file, out, size, offset);
+}
+
+static int never_cached(rj_fs *fs, void *file, char *out, const struct rj_extent *extents,
+                        size_t count)
+{
+    (void)fs, (void)file, (void)extents, (void)count;
+    *out = 0;
+    return EAGAIN;
+}
+
+static int64_t hurried_now_ms(rj_fs *fs)
+{
+    return rj_posix_fs_ops.now_ms(fs) + (ticks_ms += 3000);
+}
+
+static int64_t bytes_read_by_restart(void)
+{
+    EXPECT_OK(rj_checkpoint(store, RJ_FILE_ALL_TAILS, &err));
+    put_numbered("T", 0, NUMBERED_PER_SEGMENT);
+    kill_store();
+    bytes_read = 0;
+    open_store();
+    return bytes_read;
+}
+
+START_TEST(only_a_rebuild_reads_the_whole_log_and_it_shows_progress)
+{
+    struct rj_fs_ops ops = rj_posix_fs_ops;
+    ops.read = counted_read;
+    ops.read_cached = never_cached;
+    ops.now_ms = hurried_now_ms;
+    rj_fs fs = {&ops};
+    conf->fs = &fs;
+    conf->queue_file_bytes = 1000 * RJ_ENTRY_BYTES;
+    open_with_topic(1);
+    put_numbered("T", 0, 5 * NUMBERED_PER_SEGMENT);
+    int64_t short_bytes = bytes_read_by_restart();
+    put_numbered("T", 0, 60 * NUMBERED_PER_SEGMENT);
+    ck_assert_int_eq(bytes_read_by_restart(), short_bytes);
+    ck_assert(!was_logged("replaying the log"));
+    remove_file("consumequeue");
+    ck_assert_int_gt(short_bytes, 0);
+    kill_store();
+    open_store();
+    ck_assert_int_gt(bytes_read, figure("log_written"));
+    ck_assert(was_logged("replaying the log"));
+    kill_store();
+}
+END_TEST
+
+START_TEST(a_state_file_that_was_cut_short_is_named_with_the_remedy)
+{
+    fill_queues();
+    close_store();
+    ck_assert_int_eq(truncate(path_of("ramjet/state.mdb"), 8192), 0);
+    EXPECT_ERROR(try_open(), RJ_ECORRUPT, "state.mdb has been cut short");
+    remove_file("ramjet/state.mdb");
+    open_store();
+    expect_queues_from(0);
+}
+END_TEST
+
+START_TEST(a_store_goes_on_without_its_log_once_its_state_is_gone_too)
+{
+    fill_queues();
+    close_store();
+    remove_file("commitlog");
+    remove_file("consumequeue");
+    EXPECT_ERROR(try_open(), RJ_ECORRUPT, "remove ramjet/ too");
+    remove_file("ramjet");
+    open_with_topic(1);
+    put_numbered("T", 0, 1);
+    expect_numbered("T", 0, 0, 1);
 }
 END_TEST
 
@@ -268,6 +353,9 @@ void unit_suite(TCase *tests)
     tcase_add_test(tests, one_queues_lost_entries_are_rebuilt);
     tcase_add_test(tests, a_queue_file_that_was_cut_short_is_rebuilt);
     tcase_add_test(tests, a_file_missing_from_the_middle_of_a_queue_is_rebuilt);
+    tcase_add_test(tests, only_a_rebuild_reads_the_whole_log_and_it_shows_progress);
+    tcase_add_test(tests, a_state_file_that_was_cut_short_is_named_with_the_remedy);
+    tcase_add_test(tests, a_store_goes_on_without_its_log_once_its_state_is_gone_too);
     tcase_add_test(tests, deleted_queues_are_rebuilt);
     tcase_add_test(tests, a_rebuild_leaves_out_a_deleted_topics_messages);
     tcase_add_test(tests, a_torn_last_record_with_an_intact_body_is_dropped);

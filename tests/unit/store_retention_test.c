@@ -62,6 +62,23 @@ START_TEST(queue_files_follow_the_log)
 }
 END_TEST
 
+START_TEST(damaged_entries_do_not_raise_a_floor_over_live_messages)
+{
+    conf->retention_hours = conf->clean_batch_max = 1;
+    open_and_fill();
+    close_store();
+    zero_file("consumequeue/T/0/00000000000000001000", 0, (1 + 7 * _i) * RJ_ENTRY_BYTES);
+    open_store();
+    clock_ms += HOUR_MS;
+    disk_used_bytes = 760000;
+    ck_assert_int_eq(segments_gone_after_cleaning(), 1);
+    close_store();
+    remove_file("consumequeue");
+    open_store();
+    expect_numbered("T", 0, NUMBERED_PER_SEGMENT, MESSAGES);
+}
+END_TEST
+
 START_TEST(a_crowded_disk_loses_expired_segments_at_any_hour_in_batches)
 {
     conf->retention_hours = 1;
@@ -265,6 +282,7 @@ void unit_suite(TCase *tests)
     tcase_add_checked_fixture(tests, use_scripted_machine, NULL);
     tcase_add_test(tests, expired_segments_go_at_the_set_hour);
     tcase_add_test(tests, queue_files_follow_the_log);
+    tcase_add_loop_test(tests, damaged_entries_do_not_raise_a_floor_over_live_messages, 0, 2);
     tcase_add_test(tests, a_crowded_disk_loses_expired_segments_at_any_hour_in_batches);
     tcase_add_loop_test(tests, forced_cleaning_counts_what_the_slowest_group_had_not_read, 0, 2);
     tcase_add_loop_test(tests, a_full_disk_refuses_appends_until_there_is_room, 0, 2);
