@@ -136,6 +136,14 @@ class Producer(Endpoint):
         assert all(each.status == "SEND_OK" for each in sent), sent
         return sent
 
+    def request(self, topic, body):
+        """Send a request, and return the body of its reply."""
+        return b64decode(self._call("request", topic=topic, body=b64encode(body).decode()))
+
+    def reply(self, asked, body):
+        status = self._call("reply", properties=asked.properties, body=b64encode(body).decode())
+        assert status == "SEND_OK"
+
     def recall(self, topic, handle):
         """Java 5 only. Returns the message's id."""
         return self._call("recall", topic=topic, handle=handle)
@@ -152,7 +160,11 @@ class Transactor(Producer):
 
 
 class Subscriber(Endpoint):
-    """A push or lite pull consumer, which receives in the background by `tags` or by `sql`."""
+    """A push or lite pull consumer, which receives in the background by `tags` or by `sql`.
+
+    A push consumer fails a message as often as its property `failures` says, and asks for the delay
+    in its `retry_level`. The option `retries` is the client's limit.
+    """
 
     def __init__(self, *arguments, **options):
         super().__init__(*arguments, **options)

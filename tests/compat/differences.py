@@ -32,6 +32,8 @@ class Behaviour:
     time_means_nearest: bool
     # A deleted topic takes its consumer offsets along.
     delete_drops_offsets: bool
+    # Messages gain the property TRACE_ON, without which a Go consumer writes no trace.
+    marks_for_trace: bool
     # A restart frees no queue lock.
     keeps_locks: bool
     # A reset reaches a push consumer that has stopped pulling.
@@ -58,8 +60,8 @@ class Behaviour:
     enforces_message_type: bool
     # A round in which no producer is asked, for immunity or for want of one, counts as a check.
     counts_unsent_checks: bool
-    # A second commit of one half message delivers it again.
-    repeats_commits: bool
+    # Otherwise a second commit delivers again, and a verdict that crosses a check ends no checks.
+    first_verdict_stands: bool
 
     def offset_at(self, time_ms, records):
         """The queue offset for a time that lies between two of the records."""
@@ -84,6 +86,7 @@ BEHAVIOURS = {
         ages_queues_by_ratio=True,
         time_means_nearest=False,
         delete_drops_offsets=True,
+        marks_for_trace=True,
         keeps_locks=True,
         resets_stuck_consumers=True,
         resets_one_queue=True,
@@ -97,7 +100,7 @@ BEHAVIOURS = {
         timer_early_ms=0,
         enforces_message_type=True,
         counts_unsent_checks=False,
-        repeats_commits=False,
+        first_verdict_stands=True,
     ),
     "apache4": Behaviour(
         lacks=frozenset(
@@ -119,6 +122,7 @@ BEHAVIOURS = {
         ages_queues_by_ratio=True,
         time_means_nearest=True,
         delete_drops_offsets=False,
+        marks_for_trace=False,
         keeps_locks=False,
         resets_stuck_consumers=True,
         resets_one_queue=False,
@@ -132,7 +136,7 @@ BEHAVIOURS = {
         timer_early_ms=0,
         enforces_message_type=False,
         counts_unsent_checks=True,
-        repeats_commits=True,
+        first_verdict_stands=False,
     ),
     "apache5": Behaviour(
         lacks=frozenset(),
@@ -147,6 +151,7 @@ BEHAVIOURS = {
         ages_queues_by_ratio=False,
         time_means_nearest=False,
         delete_drops_offsets=True,
+        marks_for_trace=True,
         keeps_locks=False,
         resets_stuck_consumers=False,
         resets_one_queue=True,
@@ -160,6 +165,6 @@ BEHAVIOURS = {
         timer_early_ms=1000,
         enforces_message_type=False,
         counts_unsent_checks=True,
-        repeats_commits=True,
+        first_verdict_stands=False,
     ),
 }

@@ -1,5 +1,7 @@
 """What a scenario works with: a Scene of its own, on the Stage that all scenarios share."""
 
+import re
+import subprocess
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -7,11 +9,20 @@ from contextlib import ExitStack
 
 import pytest
 
-from compat.clients import Admin, Producer, Puller, Subscriber, Transactor, eventually, unique
+from compat.clients import (
+    DEADLINE_S,
+    Admin,
+    Producer,
+    Puller,
+    Subscriber,
+    Transactor,
+    eventually,
+    unique,
+)
 from compat.differences import BEHAVIOURS
 from compat.drivers import CLIENTS, JAVA, Driver
 from support.codes import Request, Response
-from support.servers import Servers
+from support.servers import APACHE, Servers
 from support.wire import create_topic_request, request
 
 each_client = pytest.mark.parametrize("client", CLIENTS)
@@ -19,7 +30,7 @@ each_java_client = pytest.mark.parametrize("client", JAVA)
 
 # Senders use the first two levels, and retries the others.
 DELAY_LEVELS_S = (2, 4, 1, 2, 3)
-CHECK_MAX = 6
+CHECK_MAX = 8
 
 # The brokers that scenarios share, each with a name server to itself.
 SETUPS = {
@@ -27,6 +38,9 @@ SETUPS = {
     "strict": {"flushDiskType": "SYNC_FLUSH", "autoCreateTopicEnable": False},
     # A new group replays a queue that is still all in memory, wherever it asked to start.
     "cold": {"accessMessageInMemoryMaxRatio": 0},
+    "traced": {"traceTopicEnable": True},
+    # The drivers renew their locks every second. Apache has no such key, and keeps to a minute.
+    "brief-locks": {"lockMaxLiveTime": 10_000},
     "hasty": {
         "messageDelayLevel": " ".join(f"{seconds}s" for seconds in DELAY_LEVELS_S),
         "recallMessageEnable": True,
@@ -167,6 +181,18 @@ class Scene(ExitStack):
 
     def admin(self, client, **options):
         return self._open(Admin, client, "admin", options)
+
+    def mqadmin(self, client, *arguments):
+        """Run a command of the mqadmin of a Java client's release line, and return its output."""
+        command = [APACHE, "-v", client[-1], "mqadmin", *map(str, arguments)]
+        command += ["-n", self.broker.namesrv_address]
+        for _ in range(5):  # On a busy machine it starts too slowly for its own fixed timeouts.
+            done = subprocess.run(command, capture_output=True, text=True, timeout=DEADLINE_S)
+            if not re.search(r"Remoting(Timeout|Connect)Exception", done.stderr):
+                break
+        # It reports a failure by a stack trace, and not by its status.
+        assert done.returncode == 0 and "SubCommandException" not in done.stderr, done.stderr
+        return done.stdout
 
     def logs(self):
         """Where to look when the scenario has failed."""

@@ -79,6 +79,7 @@ func (s *subscriber) options() []consumer.Option {
 		consumer.WithConsumeFromWhere(starts[s.opened.Start]),
 		consumer.WithConsumeTimestamp(s.opened.Timestamp),
 		consumer.WithConsumerOrder(s.opened.Orderly),
+		consumer.WithRebalanceLockInterval(time.Second),
 		consumer.WithStrategy(s.allocate))
 }
 
@@ -126,6 +127,9 @@ func (s *subscriber) close() error {
 func openPush(r request, log *clientLog) (endpoint, error) {
 	s := &subscriber{opened: r, log: log}
 	options := s.options()
+	if r.Trace {
+		options = append(options, consumer.WithTrace(r.traceConfig()))
+	}
 	if r.Retries != nil {
 		options = append(options, consumer.WithMaxReconsumeTimes(*r.Retries))
 	}

@@ -37,6 +37,7 @@ type request struct {
 	Start     string
 	Timestamp string
 	Orderly   bool
+	Trace     bool
 	Retries   *int32
 
 	Mode     string
@@ -44,6 +45,9 @@ type request struct {
 	Queue    *queue
 	Offset   int64
 	Count    int
+
+	Body       []byte
+	Properties map[string]string
 
 	Broker  string
 	Cluster string
@@ -141,6 +145,10 @@ func (d *driver) open(r request) (endpoint, error) {
 // resolver replaces the client's default, which looks for name servers on the internet.
 func (r request) resolver() primitive.NsResolver {
 	return primitive.NewPassthroughResolver(strings.Split(r.Namesrv, ";"))
+}
+
+func (r request) traceConfig() *primitive.TraceConfig {
+	return &primitive.TraceConfig{Resolver: r.resolver()}
 }
 
 func unknown(name string) error {

@@ -50,6 +50,9 @@ func openSender(r request) (endpoint, error) {
 		producer.WithSendMsgTimeout(timeout),
 		producer.WithQueueSelector(namedOrNext{producer.NewRoundRobinQueueSelector()}),
 	}
+	if r.Trace {
+		options = append(options, producer.WithTrace(r.traceConfig()))
+	}
 	if r.Codec == "" {
 		options = append(options, producer.WithCompressMsgBodyOverHowmuch(math.MaxInt32))
 	} else if r.Codec != "ZLIB" {
@@ -72,6 +75,12 @@ type outcome struct {
 }
 
 func (s sender) perform(r request) (any, error) {
+	if r.Op == "request" {
+		return s.request(r)
+	}
+	if r.Op == "reply" {
+		return s.reply(r)
+	}
 	if r.Op != "send" {
 		return nil, unknown(r.Op)
 	}
@@ -85,15 +94,19 @@ func (s sender) perform(r request) (any, error) {
 		if sent.err != nil {
 			return nil, sent.err
 		}
-		results = append(results, object{
-			"status":    sendStatuses[sent.result.Status],
-			"queue":     queueOf(sent.result.MessageQueue),
-			"offset":    sent.result.QueueOffset,
-			"id":        sent.result.MsgID,
-			"offset_id": sent.result.OffsetMsgID,
-		})
+		results = append(results, describeSent(sent.result))
 	}
 	return results, nil
+}
+
+func describeSent(result *primitive.SendResult) object {
+	return object{
+		"status":    sendStatuses[result.Status],
+		"queue":     queueOf(result.MessageQueue),
+		"offset":    result.QueueOffset,
+		"id":        result.MsgID,
+		"offset_id": result.OffsetMsgID,
+	}
 }
 
 func (s sender) send(mode string, messages []*primitive.Message) (pending []chan outcome, err error) {

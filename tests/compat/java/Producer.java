@@ -1,11 +1,15 @@
 import com.alibaba.fastjson.JSONObject;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.Objects;
 import java.util.concurrent.CompletableFuture;
+import org.apache.rocketmq.client.exception.MQClientException;
 import org.apache.rocketmq.client.producer.DefaultMQProducer;
 import org.apache.rocketmq.client.producer.SendCallback;
 import org.apache.rocketmq.client.producer.SendResult;
+import org.apache.rocketmq.client.utils.MessageUtil;
 import org.apache.rocketmq.common.message.Message;
+import org.apache.rocketmq.common.message.MessageAccessor;
 import org.apache.rocketmq.common.message.MessageQueue;
 
 final class Producer extends Endpoint {
@@ -17,7 +21,8 @@ final class Producer extends Endpoint {
         // The only way to choose a codec that both release lines have; it is read on construction.
         synchronized (Producer.class) {
             System.setProperty("rocketmq.message.compressType", codec == null ? "ZLIB" : codec);
-            producer = new DefaultMQProducer(options.getString("group"), hook);
+            producer = new DefaultMQProducer(
+                options.getString("group"), hook, options.getBooleanValue("trace"), null);
         }
         if (codec == null) {
             producer.setCompressMsgBodyOverHowmuch(Integer.MAX_VALUE);
@@ -31,6 +36,16 @@ final class Producer extends Endpoint {
 
     @Override
     Object perform(String operation, JSONObject request) throws Exception {
+        if (operation.equals("recall")) {
+            return Timing.recall(producer, request.getString("topic"), request.getString("handle"));
+        }
+        if (operation.equals("request")) {
+            Message asked = new Message(request.getString("topic"), request.getBytes("body"));
+            return producer.request(asked, TIMEOUT_MS).getBody();
+        }
+        if (operation.equals("reply")) {
+            return producer.send(reply(request)).getSendStatus().name();
+        }
         if (!operation.equals("send")) {
             throw unknown(operation);
         }
@@ -94,7 +109,14 @@ final class Producer extends Endpoint {
         }
     }
 
-    private static Message message(String topic, JSONObject given) {
+    private static Message reply(JSONObject request) throws MQClientException {
+        Message asked = new Message();
+        request.getJSONObject("properties")
+            .forEach((name, value) -> MessageAccessor.putProperty(asked, name, (String) value));
+        return MessageUtil.createReplyMessage(asked, request.getBytes("body"));
+    }
+
+    static Message message(String topic, JSONObject given) {
         Message message = new Message(topic, given.getString("tag"), given.getBytes("body"));
         message.setFlag(given.getIntValue("flag"));
         message.setWaitStoreMsgOK(given.getBooleanValue("wait"));
@@ -103,16 +125,17 @@ final class Producer extends Endpoint {
             message.setKeys(keys);
         }
         given.getJSONObject("properties")
-            .forEach((name, value) -> message.putUserProperty(name, (String) value));
+            .forEach((name, value) -> Timing.put(message, name, (String) value));
         return message;
     }
 
-    private static JSONObject toJson(SendResult result) {
+    static JSONObject toJson(SendResult result) {
         return new JSONObject()
             .fluentPut("status", result.getSendStatus().name())
             .fluentPut("queue", toJson(result.getMessageQueue()))
             .fluentPut("offset", result.getQueueOffset())
             .fluentPut("id", result.getMsgId())
-            .fluentPut("offset_id", result.getOffsetMsgId());
+            .fluentPut("recall_handle", Timing.recallHandle(result))
+            .fluentPut("offset_id", Objects.toString(result.getOffsetMsgId(), ""));
     }
 }

@@ -71,7 +71,8 @@ abstract class Subscriber extends Endpoint {
 
         Push(JSONObject options) throws MQClientException {
             super(options);
-            consumer = new DefaultMQPushConsumer(options.getString("group"), hook, strategy);
+            consumer = new DefaultMQPushConsumer(
+                options.getString("group"), hook, strategy, options.getBooleanValue("trace"), null);
             configure(consumer);
             consumer.setMessageModel(model(consumer.getMessageModel()));
             consumer.setConsumeFromWhere(start());
