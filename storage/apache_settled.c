@@ -3,6 +3,8 @@
 #include "storage/apache_sifter.h"
 #include "storage/scan.h"
 
+enum { LOOK_BACK_HALVES = 1 << 18 };
+
 struct review {
     struct rj_apache_turn turn;
     struct rj_sifter sifter;
@@ -145,16 +147,36 @@ static rj_status note_commits(struct review *review, rj_error *err)
     return rc == RJ_ENOTFOUND || rc == RJ_ECORRUPT ? RJ_OK : rc; /* At worst, one more check. */
 }
 
+/* When an op comes just as its half is copied, Apache passes over it and goes on checking the
+ * copies. So the ops of the more recent halves are read again. */
+static rj_status find_first_op(const struct review *review, int64_t *first, rj_error *err)
+{
+    rj_store *store = review->turn.store;
+    struct rj_topic *halves = rj_topic_find(store, RJ_STR(RJ_TOPIC_HALVES)),
+                    *ops = rj_topic_find(store, RJ_STR(RJ_TOPIC_OPS));
+    *first = 0;
+    if (!ops)
+        return RJ_OK;
+    int64_t log_offset, place = RJ_MAX(rj_line_front(store, RJ_LINE_HALVES) - LOOK_BACK_HALVES,
+                                       rj_line_range(store, RJ_LINE_HALVES).min);
+    RJ_TRY(rj_store_log_offset_at(store, halves, 0, place, &log_offset, err));
+    RJ_TRY(rj_store_search_log_offset(store, ops, 0, RJ_MAX(log_offset, review->turn.log_offset),
+                                      first, err));
+    *first = RJ_MIN(*first, rj_apache_checked_offset(store, ops->name));
+    return RJ_OK;
+}
+
 static rj_status review_halves(struct review *review, rj_error *err)
 {
     rj_store *store = review->turn.store;
-    rj_str ops = RJ_STR(RJ_TOPIC_OPS);
     review->first_log_offset = INT64_MAX;
     RJ_TRY(rj_each_waiter(store, RJ_LINE_HALVES, 0, see_half, review, err));
     if (review->first_log_offset == INT64_MAX)
         return RJ_OK;
     RJ_TRY(rj_sifter_sift(&review->sifter, err));
-    RJ_TRY(rj_each_in_queue(store, ops, rj_apache_checked_offset(store, ops), see_op, review, err));
+    int64_t first_op;
+    RJ_TRY(find_first_op(review, &first_op, err));
+    RJ_TRY(rj_each_in_queue(store, RJ_STR(RJ_TOPIC_OPS), first_op, see_op, review, err));
     if (rj_line_waiter_count(&store->pending.set, RJ_LINE_HALVES) > 0)
         RJ_TRY(note_commits(review, err));
     return rj_sifter_sift(&review->sifter, err);

@@ -5,9 +5,15 @@ from contextlib import contextmanager
 import pytest
 
 from support.codes import Request, Response
+from support.handover import APACHE_SETTINGS, SHARED_SETTINGS, Waiters
 from support.load import Load
 from support.waiting import wait_until
-from support.wire import dump_json, request, send_request
+from support.wire import (
+    dump_json,
+    producer_heartbeat_request,
+    request,
+    send_request,
+)
 
 each_apache = pytest.mark.parametrize("apache", ["apache4", "apache5"])
 FILES = {"mappedFileSizeCommitLog": 128 << 10, "mappedFileSizeConsumeQueue": 2000}
@@ -74,7 +80,9 @@ def running(broker, end):
 
 def files_only_apache_uses(store):
     ours = ("commitlog", "consumequeue", "index", "ramjet", "checkpoint", "lock", "abort")
-    tables = ("topics.json", "subscriptionGroup.json", "consumerOffset.json")
+    ours += ("timerlog", "timerwheel")
+    tables = ("topics.json", "subscriptionGroup.json", "consumerOffset.json", "delayOffset.json")
+    tables += ("timercheck", "timermetrics")
     return {
         path: (path.stat().st_size, path.stat().st_mtime_ns)
         for path in store.rglob("*")
@@ -82,15 +90,6 @@ def files_only_apache_uses(store):
         and path.relative_to(store).parts[0] not in ours
         and not path.name.startswith(tables)
     }
-
-
-def leave_work_pending(connection, apache):
-    connection.create_topic("later")
-    connection.send("later", b"delayed", 0, {"DELAY": "1"})
-    half = {"TRAN_MSG": "true", "PGROUP": "p", "UNIQ_KEY": "half"}
-    connection.call(send_request("later", b"half", 0, half, f=4)).ok()
-    if apache == "apache5":
-        connection.send("later", b"timed", 0, {"TIMER_DELAY_SEC": "3600", "UNIQ_KEY": "timed"})
 
 
 def make_a_topic_anew(connection):
@@ -103,20 +102,23 @@ def make_a_topic_anew(connection):
 
 
 @each_apache
-def test_a_store_goes_back_and_forth_after_stops_and_kills(ramjet, apache, tmp_path):
+def test_a_store_goes_back_and_forth_after_stops_and_kills(ramjet, faults, apache, tmp_path):
     store = tmp_path / "store"
     theirs = ramjet.broker(kind=apache, start=False, storePathRootDir=store, **FILES, **INDEX)
-    theirs.settings |= {"messageDelayLevel": "1h", "transactionTimeOut": 3_600_000}
     theirs.settings["enableConsumeQueueExt"] = apache == "apache4"  # Its entries lack tag codes.
     # Ramjet is not told the sizes of the log's and the queues' files.
     ours = ramjet.broker(start=False, storePathRootDir=store, **INDEX)
     ours.settings["apacheCompatibility"] = "4.9" if apache == "apache4" else "5"
+    theirs.settings |= SHARED_SETTINGS | APACHE_SETTINGS
+    ours.settings |= SHARED_SETTINGS
+    ours.environment = faults.environment
     ledger = Ledger()
+    waiters = Waiters(store, has_timers=apache == "apache5")  # Apache's starts are dear.
 
     with running(theirs, theirs.stop), theirs.connect() as connection:
         connection.create_topic("t", 3)
         make_a_topic_anew(connection)  # First, since 4.9's deletion takes unlisted queues along.
-        leave_work_pending(connection, apache)
+        waiters.leave_in_apache(connection)
         ledger.add(theirs)
     untouched = files_only_apache_uses(store)
     assert store / "config" / "consumerFilter.json" in untouched
@@ -124,30 +126,32 @@ def test_a_store_goes_back_and_forth_after_stops_and_kills(ramjet, apache, tmp_p
     with running(ours, ours.stop), ours.connect() as connection:
         assert "which stopped cleanly" in ours.log()
         assert "key index" not in ours.log()
-        assert "up to 1 delayed" in ours.log()
-        assert ("up to 1 timed" in ours.log()) == (apache == "apache5")
+        assert f"1 delayed, {2 * waiters.has_timers} timed and 1 half messages" in ours.log()
         ledger.check(ours)
         assert [record.body for record in connection.pull_all("anew")] == [b"new"]
         long = connection.call(send_request(LONG_TOPIC, b"long"))
         assert long.code == (Response.MESSAGE_ILLEGAL if apache == "apache4" else Response.SUCCESS)
-        timed = send_request("t", b"timed", 0, {"TIMER_DELAY_SEC": "1"})
-        assert connection.call(timed).code == Response.MESSAGE_ILLEGAL
         ledger.add(ours)
+    # Timers are let in, so that 4.9 has some to ignore.
+    compatibility = ours.settings.pop("apacheCompatibility")
+    with running(ours, ours.stop), ours.connect() as connection:
+        waiters.leave_in_ramjet(connection)
+    ours.settings["apacheCompatibility"] = compatibility
+    assert "would find" not in ours.log()
     assert files_only_apache_uses(store) == untouched
 
-    # Apache takes a due time that lies further off than the level's delay for the present.
-    theirs.settings["messageDelayLevel"] = "1s"
     with running(theirs, lambda: ledger.load.play(theirs, theirs.kill, 50)):
         ledger.check(theirs)
         with theirs.connect() as connection:
-            (delivered,) = wait_until("the delayed message", lambda: connection.pull_all("later"))
-            assert delivered.body == b"delayed"
-            assert connection.max_offset("RMQ_SYS_TRANS_HALF_TOPIC") >= 1
             assert connection.max_offset(LONG_TOPIC) == (apache == "apache5")
+            waiters.settle_in_apache(connection)
         ledger.add(theirs)
 
+    delay_offsets = waiters.spoil_delay_offsets()  # A killed Apache may not have saved them.
     with running(ours, lambda: ledger.load.play(ours, ours.kill, 50)):
         assert "which did not stop cleanly" in ours.log()
+        assert "timed and 0 half messages" in ours.log()
+        assert "{1:2,2:1" in delay_offsets.read_text()
         ledger.check(ours)
         ledger.add(ours)
 
@@ -157,10 +161,12 @@ def test_a_store_goes_back_and_forth_after_stops_and_kills(ramjet, apache, tmp_p
         ledger.check(theirs, but_for_turn=4)
         assert ledger.load.play(theirs) == ledger.load.sends_per_round
 
+    waiters.spoil_delay_offsets()
     with running(ours, ours.stop), ours.connect() as connection:
         ledger.check(ours)
         assert [record.body for record in connection.pull_all("anew")] == [b"new"]
         assert "cut off" not in ours.log()
+        waiters.finish_in_ramjet(connection, faults.set_clock_ahead)
 
 
 def contents(directory):

@@ -162,8 +162,8 @@ static void leave_halves(void)
     apache_waiter(HALVES, 7, "a", PAIRS(CHECKED));
     apache_waiter(HALVES, 8, "b", PAIRS(CHECKED));
     apache_waiter(HALVES, 9, "c", PAIRS("TRAN_PREPARED_QUEUE_OFFSET", "2"));
-    apache_op(0, "6"); /* Apache has passed this one, and would check g. */
-    apache_op(1, "0");
+    apache_op(0, "0"); /* Apache has passed over this one. */
+    apache_op(1, "");
     apache_op(2, "3,junk,-1,99,4,");
     struct rj_record commit = {
         .topic = RJ_STR("T"), .sys_flag = RJ_SYS_TRANSACTION_COMMIT, .body = RJ_STR("f")};
