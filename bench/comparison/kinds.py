@@ -16,14 +16,14 @@ from support.waiting import DEADLINE_S
 from support.wire import Connection
 
 from . import process
-from .measure import STEADY_COMPILER_SHARE
+from .measure import STEADY_COMPILER_SHARE, STEADY_GAIN
 from .operating import QUEUES, Operator
 from .subjects import Subject
 
 BODY_BYTES = 128
 LATENESS_RATE_PER_S = 10_000
 POLL_S = 0.005
-WARM_UP_STEPS_MIN = 2
+WARM_UP_STEPS_MIN = 3
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Plan:
     coalesce: bool
     rounds: int = 3
     count: int = 100_000  # Of timers, and of transactions, in a turn.
-    warm_up_max_s: float = 75.0
+    warm_up_max_s: float = 100.0
     lateness_s: float = 10.0
     lateness_delay_ms: int = 1000  # A timer is due between one and two of these after its send.
     backlog: int = 10_000_000
@@ -55,23 +55,27 @@ class KindsRunner(Operator):
         os.kill(self.subject.pid, signal.SIGSTOP)
 
     def warm_up(self) -> None:
-        """Run every work in short steps, until the JIT is at rest."""
+        """Run every work in short steps, until they get no cheaper and the JIT is at rest."""
         pid, count = self.subject.pid, self.plan.count // 3
         end = time.monotonic() + self.plan.warm_up_max_s
         with self._awake():
             process.move_compilers(pid, self.plan.load_core)
-            for step in itertools.count(1):
-                if self.result.steady or time.monotonic() >= end:
-                    break
+            costs = self.result.warm_up_cpu_us
+            while not self.result.steady and time.monotonic() < end:
+                costs.append(0)
                 began, compiler_s = time.monotonic(), process.compiler_cpu_s(pid)
                 for run in (self._timers, self._transactions):
                     topic = self._topic(count)
-                    run(topic)
+                    costs[-1] += run(topic)["cpu_us"]
                     self._collect(topic)
                 self._lateness(LATENESS_RATE_PER_S // 2, 200)
                 share = (process.compiler_cpu_s(pid) - compiler_s) / (time.monotonic() - began)
-                self.result.steady = step >= WARM_UP_STEPS_MIN and share < STEADY_COMPILER_SHARE
-                self._note(f"warming, JIT {share:.0%} busy")
+                self.result.steady = (
+                    len(costs) >= WARM_UP_STEPS_MIN
+                    and costs[-1] > min(costs[:-1]) * (1 - STEADY_GAIN)
+                    and share < STEADY_COMPILER_SHARE
+                )
+                self._note(f"warming, {costs[-1]:.2f} us for one of each, JIT {share:.0%} busy")
             process.move_compilers(pid, self.plan.server_core)
             if self.plan.settles:
                 self._learn_idling()

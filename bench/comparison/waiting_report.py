@@ -6,7 +6,7 @@ from statistics import median
 
 from . import backlog, kinds
 from .kinds import Plan
-from .measure import STEADY_COMPILER_SHARE
+from .measure import STEADY_COMPILER_SHARE, STEADY_GAIN
 from .operating import QUEUES, SENDS_IN_FLIGHT, Result
 from .report import apache_note, bullets, spread, table
 
@@ -125,7 +125,8 @@ def _method(plan: Plan) -> list[str]:
     return [
         f"Each server has core {plan.server_core} and the generator core {plan.load_core}. The "
         f"servers alternate for {plan.rounds} round(s), stopped while they wait. A server is "
-        f"steady once its JIT compilers, if any, are under {STEADY_COMPILER_SHARE:.0%} busy.",
+        f"steady once a step of warming makes it less than {STEADY_GAIN:.0%} cheaper and its JIT "
+        f"compilers, if any, are under {STEADY_COMPILER_SHARE:.0%} busy.",
         f"One loopback connection carries the Java client's requests, {writes}, over {QUEUES} "
         f"queues. {SENDS_IN_FLIGHT} sends of {kinds.BODY_BYTES} bytes are in flight. Both brokers "
         f"flush asynchronously and index keys. Afterwards every timer and commit is read back; one "
