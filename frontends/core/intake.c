@@ -101,11 +101,11 @@ static void settle(rj_lane *lane, struct rj_parcel *parcel, struct rj_receipt re
 
 static void await_confirmation(rj_lane *lane)
 {
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): a settled parcel has left the list. */
     const struct rj_parcel *oldest = RJ_LIST_FIRST(struct rj_parcel, &lane->unconfirmed, link);
     if (!oldest || lane->awaits_confirmation)
         return;
     lane->awaits_confirmation = true;
-    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): a settled parcel has left the list. */
     rj_store_watch_log(lane->core->store, oldest->end_log_offset, &lane->confirmation);
 }
 
