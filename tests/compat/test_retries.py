@@ -98,7 +98,12 @@ def test_the_groups_limit_holds_if_a_request_has_none(scene):
     broker = scene.connect()
 
     def send_back(record):
-        fields = {"group": group, "offset": record.log_offset, "delayLevel": 0, "originTopic": topic}
+        fields = {
+            "group": group,
+            "offset": record.log_offset,
+            "delayLevel": 0,
+            "originTopic": topic,
+        }
         broker.call(request(Request.CONSUMER_SEND_MSG_BACK, **fields)).ok()
 
     broker.call(send_request(topic, b"failing")).ok()
