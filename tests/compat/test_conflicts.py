@@ -30,7 +30,7 @@ def test_whether_twins_leave_queues_unread(scene):
     second.wait_assigned(share)
     eventually("both to take the same queues", lambda: first.assigned() == second.assigned())
     listed = scene.admin("java4").invoke("examineConsumerConnectionInfo", first.group)
-    assert len(listed["connectionSet"]) == 2
+    assert len(listed["connectionSet"]) >= 2  # More, if a client has had to reconnect.
 
 
 def test_whether_the_later_twin_is_refused(scene):
