@@ -4,6 +4,7 @@ Each has its name for a body and a key. All go to one queue, which must have eac
 """
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from .waiters import (
@@ -138,8 +139,9 @@ class Waiters:
 
     def _transact(self, whose: str) -> None:
         for name in f"{whose}-half", f"{whose}-commit", f"{whose}-rollback":
-            self._sent[name] = self._connection.call(half_request(TOPIC, name)).ok()
-            self._sent[name].fields.setdefault("transactionId", name)  # 4.9 leaves it out.
+            reply = self._connection.call(half_request(TOPIC, name)).ok()
+            fields = {"transactionId": name, **reply.fields}  # 4.9 leaves that out.
+            self._sent[name] = replace(reply, fields=fields)
         self._decide(f"{whose}-commit", COMMIT)
         self._decide(f"{whose}-rollback", ROLLBACK)
 

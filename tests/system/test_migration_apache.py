@@ -8,12 +8,7 @@ from support.codes import Request, Response
 from support.handover import APACHE_SETTINGS, SHARED_SETTINGS, Waiters
 from support.load import Load
 from support.waiting import wait_until
-from support.wire import (
-    dump_json,
-    producer_heartbeat_request,
-    request,
-    send_request,
-)
+from support.wire import dump_json, request, send_request
 
 each_apache = pytest.mark.parametrize("apache", ["apache4", "apache5"])
 FILES = {"mappedFileSizeCommitLog": 128 << 10, "mappedFileSizeConsumeQueue": 2000}
