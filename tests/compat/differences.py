@@ -32,7 +32,7 @@ class Behaviour:
     time_means_nearest: bool
     # A deleted topic takes its consumer offsets along.
     delete_drops_offsets: bool
-    # Messages gain the property TRACE_ON, without which a Go consumer writes no trace.
+    # Messages gain the property MSG_REGION, without which a Java 5.x consumer writes no trace.
     marks_for_trace: bool
     # A restart frees no queue lock.
     keeps_locks: bool

@@ -49,6 +49,8 @@ def build_java(line, directory):
         "logback.configurationFile": APACHE.with_name("apache.logback.xml"),
         "rmq.logback.configurationFile": APACHE.with_name("apache.logback.xml"),
         "rocketmq.client.rebalance.waitInterval": 2000,
+        "rocketmq.client.rebalance.lockInterval": 1000,
+        "rocketmq.client.unlockDelayTimeMills": 1000,
     }
     return [
         *("java", "-Xmx1g", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-Xms256m"),
