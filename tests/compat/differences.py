@@ -54,8 +54,6 @@ class Behaviour:
     honours_heartbeat_timeout: bool
     # The TIMER_ properties hold a message back. Otherwise they mean nothing.
     has_timers: bool
-    # How much sooner than asked a timed message may come.
-    timer_early_ms: int
     # A topic's message.type refuses other messages. Apache leaves that to its proxy.
     enforces_message_type: bool
     # A round in which no producer is asked, for immunity or for want of one, counts as a check.
@@ -97,7 +95,6 @@ BEHAVIOURS = {
         registers_on_reconnect=True,
         honours_heartbeat_timeout=True,
         has_timers=True,
-        timer_early_ms=0,
         enforces_message_type=True,
         counts_unsent_checks=False,
         first_verdict_stands=True,
@@ -133,7 +130,6 @@ BEHAVIOURS = {
         registers_on_reconnect=False,
         honours_heartbeat_timeout=False,
         has_timers=False,
-        timer_early_ms=0,
         enforces_message_type=False,
         counts_unsent_checks=True,
         first_verdict_stands=False,
@@ -162,7 +158,6 @@ BEHAVIOURS = {
         registers_on_reconnect=False,
         honours_heartbeat_timeout=True,
         has_timers=True,
-        timer_early_ms=1000,
         enforces_message_type=False,
         counts_unsent_checks=True,
         first_verdict_stands=False,

@@ -86,7 +86,7 @@ def test_a_timer_holds_a_message_until_its_time(scene, client):
         return
     assert sorted(message.id for message in received) == sorted(each.id for each in sent[1:])
     for message in received:
-        assert message.seen_ms >= timers[message.body][2] - scene.expected.timer_early_ms
+        assert message.seen_ms >= timers[message.body][2]
 
 
 def test_a_timer_too_far_ahead_is_refused(scene):
