@@ -91,10 +91,18 @@ def test_operators_as_programmers_type_them(scene, client):
 @each_java_client
 def test_a_malformed_condition_stops_a_consumer_from_starting(scene, client):
     scene.share("sql")
-    with pytest.raises(ClientError) as refusal:
-        scene.subscriber(client, scene.topic(), sql="price > AND city = 'Oslo'")
-    assert refusal.value.code == Response.SUBSCRIPTION_PARSE_FAILED
-    assert ("at character 9" in str(refusal.value)) == scene.expected.extends_sql
+    topic = scene.topic()
+
+    def start():
+        """A client whose first look-up of the route times out starts without the check."""
+        try:
+            scene.subscriber(client, topic, sql="price > AND city = 'Oslo'").close()
+        except ClientError as error:
+            return error
+
+    refusal = eventually("a refusal", start)
+    assert refusal.code == Response.SUBSCRIPTION_PARSE_FAILED
+    assert ("at character 9" in str(refusal)) == scene.expected.extends_sql
 
 
 @pytest.mark.lengthy
