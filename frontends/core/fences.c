@@ -264,8 +264,10 @@ void rj_fences_close(rj_core *core)
     struct rj_fences *all = core->fences;
     if (!all)
         return;
-    while (all->rows)
+    while (all->rows) {
+        RJ_ASSERT(!all->rows->hh.prev);
         remove_row(all, all->rows);
+    }
     pthread_mutex_destroy(&all->lock);
     free(all);
 }

@@ -179,13 +179,13 @@ static bool has_room(const rj_client *client, size_t promised_bytes)
            client->letter_bytes + promised_bytes < RJ_CHECKS_PER_CLIENT_MAX_BYTES;
 }
 
-enum rj_readiness rj_producers_readiness(rj_core *core, rj_str name, size_t promised_bytes)
+enum rj_readiness rj_producers_readiness(rj_core *core, rj_str group, size_t promised_bytes)
 {
     pthread_mutex_lock(&core->groups_lock);
-    const struct rj_roster *group = name.data ? roster_find(core->producer_groups, name) : NULL;
-    enum rj_readiness readiness = group ? RJ_PRODUCERS_BUSY : RJ_PRODUCERS_ABSENT;
-    if (group && core->letter_bytes + promised_bytes < RJ_CHECKS_MAX_BYTES) {
-        RJ_LIST_EACH (struct producer, producer, &group->producers, group_link) {
+    const struct rj_roster *roster = group.data ? roster_find(core->producer_groups, group) : NULL;
+    enum rj_readiness readiness = roster ? RJ_PRODUCERS_BUSY : RJ_PRODUCERS_ABSENT;
+    if (roster && core->letter_bytes + promised_bytes < RJ_CHECKS_MAX_BYTES) {
+        RJ_LIST_EACH (struct producer, producer, &roster->producers, group_link) {
             if (has_room(producer->client, promised_bytes))
                 readiness = RJ_PRODUCERS_READY;
         }

@@ -245,8 +245,10 @@ void rj_queue_locks_close(rj_core *core)
     struct rj_queue_locks *locks = core->queue_locks;
     if (!locks)
         return;
-    while (locks->table)
+    while (locks->table) {
+        RJ_ASSERT(!locks->table->hh.prev);
         free_lock(locks, locks->table);
+    }
     rj_buf_free(&locks->unsaved);
     pthread_mutex_destroy(&locks->saving);
     pthread_mutex_destroy(&locks->mutex);
