@@ -3,7 +3,10 @@
 #include "storage/meta.h"
 #include "storage/scan.h"
 
-enum { CHUNK_ENTRIES = 128 };
+enum {
+    CHUNK_ENTRIES = 128,
+    REJECTED_MAX_BYTES = 4 << 20, /* That one fetch reads in vain. */
+};
 
 /* Under the state lock. */
 static struct rj_range range_of(const rj_store *store, const struct rj_queue *queue)
@@ -181,7 +184,7 @@ static rj_status read_records(rj_store *store, struct rj_fetch *fetch,
 
 rj_status rj_store_fetch(rj_store *store, struct rj_fetch *fetch, rj_buf *out, rj_error *err)
 {
-    size_t size_before = out->size, examined = 0;
+    size_t size_before = out->size, examined = 0, read_bytes = 0;
     fetch->next_offset = fetch->queue_offset;
     fetch->count = 0;
     rj_status rc;
@@ -199,8 +202,10 @@ rj_status rj_store_fetch(rj_store *store, struct rj_fetch *fetch, rj_buf *out, r
             break;
         rc = read_records(store, fetch, &selection, out, err);
         examined = (size_t)(fetch->next_offset - fetch->queue_offset);
+        read_bytes += selection.bytes;
     } while (rc == RJ_OK && fetch->count < fetch->max_count && examined < fetch->max_examined &&
-             fetch->next_offset < fetch->range.max);
+             fetch->next_offset < fetch->range.max &&
+             read_bytes - (out->size - size_before) < REJECTED_MAX_BYTES);
     out->failed = false;
     return fetch->next_offset > fetch->queue_offset ? RJ_OK : rc;
 }

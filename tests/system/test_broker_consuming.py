@@ -262,3 +262,10 @@ def test_what_is_not_supported_is_refused_rather_than_done_wrongly(client, name)
     refused = client.call(send_request("t", b"m", 0, {name: "x"}))
     assert (refused.code, name in refused.remark) == (Response.MESSAGE_ILLEGAL, True)
     assert client.max_offset("t") == 0
+
+
+def test_a_pull_reads_only_so_much_that_its_filter_rejects(client):
+    for _ in range(12):
+        client.send("t", bytes(1 << 20), properties={"TAGS": "BB"})  # The hash of Aa.
+    reply = client.call(pull_request("t", tags="Aa"))
+    assert (reply.code, reply.fields["nextBeginOffset"]) == (Response.PULL_RETRY_IMMEDIATELY, "4")
