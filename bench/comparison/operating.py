@@ -6,6 +6,7 @@ Between its turns the server is stopped with SIGSTOP, so that only one at a time
 import json
 import os
 import signal
+import statistics
 import subprocess
 import sys
 import time
@@ -26,6 +27,8 @@ SENDS_IN_FLIGHT = 256
 
 TAIL_MIN_S = 1.1  # Past the longest flush interval, which is that of Apache's queues.
 QUIET_WINDOW_S = 0.2
+QUIET_MAX_S = 8.0
+IDLE_SHARE_MAX = 0.25
 
 
 @dataclass
@@ -91,11 +94,16 @@ class Operator:
         return max(process.cpu_s(self.subject.pid) - before_s - idle_s, 0)
 
     def _wait_quiet(self) -> None:
-        def quiet() -> bool:
-            slow = self._cpu_share() < 2 * self._idle_share + 0.02
-            return slow and not process.has_work(self.subject.pid)
-
-        wait_until(f"{self.subject.label} to fall quiet", quiet)
+        """A server that stays busier than it idled before is taken to idle like that now."""
+        shares: list[float] = []
+        while len(shares) * QUIET_WINDOW_S < QUIET_MAX_S:
+            shares.append(self._cpu_share())
+            if shares[-1] < 2 * self._idle_share + 0.02 and not process.has_work(self.subject.pid):
+                return
+        self._idle_share = statistics.median(shares)
+        self._note(f"idling takes {self._idle_share:.0%} of its core now")
+        if self._idle_share > IDLE_SHARE_MAX:
+            raise RuntimeError(f"{self.subject.label} does not fall quiet")
 
     def _cpu_share(self) -> float:
         began, before_s = time.monotonic(), process.cpu_s(self.subject.pid)

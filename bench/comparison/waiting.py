@@ -35,6 +35,8 @@ APACHE_SETTINGS: Mapping[str, object] = {
     # Every half is committed at once, so a scan for undecided ones would only cost.
     "transactionCheckInterval": 3_600_000,
     "enableTransactionMetrics": False,
+    # Once it has had no verdict for this long, a thread of its spins. Full batches go out anyway.
+    "transactionOpBatchInterval": 3_600_000,
     # Commits get no reply, so nothing else holds them back.
     "endTransactionPoolQueueCapacity": 1_000_000,
     # More only add switches between threads on one core.
