@@ -160,7 +160,7 @@ static rj_status read_records(rj_store *store, struct rj_fetch *fetch,
         return rj_error_nomem(err);
     rj_status rc = rj_commitlog_gather(&store->log, at, selection->extents, selection->count,
                                        fetch->may_wait, err);
-    if (rc == RJ_ENOTFOUND) {
+    if (rc == RJ_ENOTFOUND && selection->count > 0) {
         fetch->next_offset = selection->queue_offsets[0];
         return was_overtaken(store, fetch) ? RJ_OK : RJ_ECORRUPT;
     }

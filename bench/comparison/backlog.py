@@ -39,9 +39,9 @@ class BacklogRunner(Operator):
         for turn in range(self.plan.restarts):
             self._fill(self.plan.backlog // (TOP_UP_SHARE if turn else 1))
             self._restart("killed")
+        self._check_holdings()  # Before a clean stop copies some of them for Apache's sake.
         for _ in range(self.plan.restarts):
             self._restart("stopped")
-        self._check_holdings()
 
     def _fill(self, count: int) -> None:
         options = (f"--count={count}", f"--body-bytes={BODY_BYTES}", *(TIMERS * self._timed))

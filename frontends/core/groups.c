@@ -182,9 +182,11 @@ rj_status rj_groups_load(rj_core *core, rj_error *err)
 
 void rj_groups_free(rj_core *core)
 {
-    while (core->groups) {
-        RJ_ASSERT(rj_list_empty(&core->groups->members));
-        core->groups->exists = false;
-        rj_group_prune(core, core->groups);
+    struct rj_group *group = core->groups;
+    HASH_CLEAR(hh, core->groups);
+    for (struct rj_group *next; group; group = next) {
+        next = group->hh.next;
+        RJ_ASSERT(rj_list_empty(&group->members));
+        free(group);
     }
 }

@@ -41,7 +41,7 @@ rj_refusal rj_groups_refuse_absent(rj_str name, rj_error *err);
 
 /* Like rj_groups_find, but creates the group if autoCreateSubscriptionGroup allows. */
 rj_refusal rj_groups_ensure(rj_core *core, rj_str name, struct rj_group_conf *conf, rj_error *err);
-rj_refusal rj_groups_put(rj_core *core, rj_str json, rj_error *err);
+rj_refusal rj_groups_put(rj_core *core, rj_str text, rj_error *err);
 rj_refusal rj_groups_delete(rj_core *core, rj_str name, bool with_offsets, rj_error *err);
 
 rj_status rj_groups_load(rj_core *core, rj_error *err);

@@ -43,14 +43,23 @@ void rj_suspects_keep(rj_buf *suspects, size_t count)
     suspects->size = left * sizeof *all;
 }
 
-/* A transaction that was rolled back, or a timer that was recalled, must not swallow the message's
- * next try. Why a half message has stopped waiting is not known here, so any reason counts. */
+/* A transaction that was rolled back must not swallow the message's next try. Why a half message
+ * has stopped waiting is not known here, so any reason counts. */
 static bool may_have_been_withdrawn(rj_store *store, const struct rj_memento *first)
 {
-    bool should_wait = first->line == RJ_LINE_HALVES ||
-                       (first->line == RJ_LINE_TIMERS && first->timer_ms > rj_store_now_ms(store));
-    return should_wait && first->item == RJ_MEMENTO_STORED &&
+    return first->line == RJ_LINE_HALVES && first->item == RJ_MEMENTO_STORED &&
            !rj_pending_is_untouched(store, rj_pending_id_of(first->line, first->queue_offset));
+}
+
+void rj_idempotence_withdraw(rj_core *core, struct rj_topic *topic, struct rj_memento *message,
+                             int64_t log_offset)
+{
+    pthread_mutex_lock(&core->windows->lock);
+    message->window = topic->window;
+    struct rj_memento *first = message->window ? rj_windows_find(core->windows, message) : NULL;
+    if (first && first->log_offset == log_offset)
+        rj_windows_forget(core->windows, first);
+    pthread_mutex_unlock(&core->windows->lock);
 }
 
 /* Before the write: omits a resend, and enters a new message so that the rest of the batch sees

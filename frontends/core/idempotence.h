@@ -33,6 +33,10 @@ rj_refusal rj_suspects_add(rj_buf *suspects, struct rj_suspect suspect, rj_str k
 /* Takes back the suspects of all but the first `count` items. */
 void rj_suspects_keep(rj_buf *suspects, size_t count);
 
+/* After a recall: lets the message that was stored at `log_offset` be sent anew. */
+void rj_idempotence_withdraw(rj_core *core, struct rj_topic *topic, struct rj_memento *message,
+                             int64_t log_offset);
+
 /* rj_store_write for a batch with suspects. A resend's item is marked as omitted, and gets the
  * status and the offsets of the first, which may not be confirmed yet. */
 rj_status rj_idempotence_write(rj_core *core, rj_batch *batch, rj_buf *suspects, rj_error *err);

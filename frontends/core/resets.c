@@ -86,10 +86,11 @@ enum { OFFLINE = -1 };
 
 static void note_model(void *model, const struct rj_member *member)
 {
-    *(int *)model = member->message_model;
+    if (*(int *)model != RJ_CLUSTERING)
+        *(int *)model = member->message_model;
 }
 
-/* That of the member heard from last, or OFFLINE. */
+/* Clustering if any member is, or OFFLINE. */
 static int model_of(rj_core *core, rj_str group)
 {
     int model = OFFLINE;
@@ -135,6 +136,11 @@ static rj_refusal plan(rj_core *core, const struct rj_reset *reset, struct rj_to
                          count);
     if (only < 0 && reset->queue_offset >= 0)
         return rj_refuse(err, RJ_REFUSED_INVALID, "an offset needs a queue id");
+    if (!reset->may_skip && reset->queue_offset < 0 &&
+        model_of(core, reset->place.group) == RJ_BROADCASTING)
+        return rj_refuse(err, RJ_REFUSED_INVALID,
+                         "the members of a broadcasting group keep their own offsets, so a reset "
+                         "may skip messages; force it");
     for (int32_t id = RJ_MAX(only, 0); id < (only < 0 ? count : only + 1); id++) {
         struct rj_position position = {.queue_id = id};
         RJ_REQUIRE(find_offset(core, reset, topic, &position, err));
@@ -153,10 +159,13 @@ static rj_refusal move(rj_core *core, struct rj_course course, const struct rj_p
                        size_t count, rj_error *err)
 {
     int model = model_of(core, course.group);
-    if (model == RJ_BROADCASTING) {
-        notify(core, course, moves, count);
-        return RJ_ACCEPTED;
-    }
+    if (model == RJ_BROADCASTING)
+        return notify(core, course, moves, count)
+                   ? RJ_ACCEPTED
+                   : rj_refuse(
+                         err, RJ_REFUSED_INVALID,
+                         "group %.*s broadcasts, and has no push consumer of that topic to tell",
+                         RJ_SHOW(course.group));
     RJ_REQUIRE(rj_fences_raise(core, course, moves, count, model == OFFLINE, err));
     notify(core, course, NULL, 0);
     if (rj_store_save_offsets(core->store, err) == RJ_OK)

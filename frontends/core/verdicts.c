@@ -1,11 +1,14 @@
 #include "frontends/core/verdicts.h"
 
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "frontends/core/courier.h"
+#include "frontends/core/idempotence.h"
 #include "frontends/core/intake.h"
 #include "frontends/core/topics.h"
 #include "frontends/core/waiting.h"
+#include "frontends/core/windows.h"
 #include "storage/append.h"
 #include "storage/fetch.h"
 #include "storage/flush.h"
@@ -97,6 +100,7 @@ struct search {
     int64_t origin, born_ms;
     rj_str topic;
     int64_t slot_ms;
+    struct rj_memento *recalled; /* The newest, whose origin is `origin`. */
     bool takes_earlier; /* The offset may be that of a copy between the first and the last. */
     bool met_claim;
     rj_batch *batch;
@@ -263,8 +267,14 @@ static rj_status settle_timer(struct search *search, const struct rj_record *rec
         !rj_str_equal(rj_properties_find(properties, RJ_PROPERTY_REAL_TOPIC), search->topic) ||
         !rj_str_equal(rj_properties_find(properties, RJ_PROPERTY_UNIQUE_KEY), search->unique_key))
         return RJ_OK;
-    return rj_pending_drop(search->batch, rj_pending_id_of(RJ_LINE_TIMERS, record->queue_offset),
-                           record->size_bytes, err);
+    RJ_TRY(rj_pending_drop(search->batch, rj_pending_id_of(RJ_LINE_TIMERS, record->queue_offset),
+                           record->size_bytes, err));
+    if (search->recalled && rj_pending_origin(record) < search->origin)
+        return RJ_OK;
+    free(search->recalled);
+    search->origin = rj_pending_origin(record);
+    search->recalled = rj_memento_new(search->unique_key, record->body);
+    return search->recalled ? RJ_OK : rj_error_nomem(err);
 }
 
 rj_refusal rj_timer_recall(rj_core *core, rj_str topic, rj_str unique_key, int64_t slot_ms,
@@ -274,7 +284,6 @@ rj_refusal rj_timer_recall(rj_core *core, rj_str topic, rj_str unique_key, int64
         return rj_refuse(err, RJ_REFUSED_PERMISSION, "recallMessageEnable is off");
     struct rj_topic *found;
     RJ_REQUIRE(rj_topics_find(core, topic, &found, err));
-    rj_topic_release(found);
     struct search search = {.core = core,
                             .line = RJ_LINE_TIMERS,
                             .unique_key = unique_key,
@@ -286,6 +295,10 @@ rj_refusal rj_timer_recall(rj_core *core, rj_str topic, rj_str unique_key, int64
     if (rc == RJ_OK)
         rc = search_line(&search, err);
     rj_refusal refusal = conclude(&search, rc, err);
+    if (!refusal)
+        rj_idempotence_withdraw(core, found, search.recalled, search.origin);
+    free(search.recalled);
+    rj_topic_release(found);
     if (refusal != RJ_REFUSED_IMPOSSIBLE)
         return refusal;
     if (rj_store_now_ms(core->store) <= slot_ms)

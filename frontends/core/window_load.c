@@ -174,6 +174,27 @@ static rj_status note(struct load *load, struct wish *wish, const struct rj_reco
     return RJ_OK;
 }
 
+/* A timer that is still to come counts if it waits, as itself or as a copy, and not if it has been
+ * recalled. */
+static rj_status note_timer(struct load *load, const struct rj_record *record, rj_error *err)
+{
+    rj_store *store = load->core->store;
+    rj_pending_id id = rj_pending_id_of(RJ_LINE_TIMERS, record->queue_offset);
+    if (rj_wait_due_ms(load->core, RJ_LINE_TIMERS, record) <= load->wall_ms)
+        return note(load, NULL, record, err);
+    if (rj_pending_next(store, id) != id)
+        return RJ_OK;
+    if (rj_pending_origin(record) == record->log_offset)
+        return note(load, NULL, record, err);
+    rj_buf bytes = {0};
+    struct rj_record first;
+    rj_status rc = rj_store_fetch_at(store, rj_pending_origin(record), &bytes, &first, err);
+    if (rc == RJ_OK && rj_str_equal(first.topic, record->topic))
+        rc = note(load, NULL, &first, err);
+    rj_buf_free(&bytes);
+    return rc == RJ_ENOTFOUND || rc == RJ_ECORRUPT ? RJ_OK : rc;
+}
+
 static rj_status read_stretch(struct load *load, struct wish *wish, struct stretch stretch,
                               rj_error *err)
 {
@@ -198,7 +219,9 @@ static rj_status read_stretch(struct load *load, struct wish *wish, struct stret
         for (rj_str rest = rj_buf_str(&load->bytes); rest.size > 0;
              rest = (rj_str){rest.data + record.size_bytes, rest.size - record.size_bytes}) {
             RJ_TRY(rj_record_decode(rest, &record, err));
-            RJ_TRY(note(load, wish, &record, err));
+            RJ_TRY(!wish && rj_first_line_of(record.topic) == RJ_LINE_TIMERS
+                       ? note_timer(load, &record, err)
+                       : note(load, wish, &record, err));
         }
     }
     return RJ_OK;

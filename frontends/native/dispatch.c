@@ -151,7 +151,9 @@ static void start_job(struct rj_session *session, const struct request *request,
     if (job->holds_conn)
         rj_conn_hold(session->conn);
     rj_client_retain(&session->client);
-    rj_pool_post(session->home->server->workers, &job->task);
+    const struct rj_native *server = session->home->server;
+    rj_pool_post(request->provide == rj_provide_topic ? server->provider : server->workers,
+                 &job->task);
 }
 
 static void refuse_unknown(struct rj_session *session, const struct rj_command *command)

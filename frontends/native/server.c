@@ -145,6 +145,7 @@ static rj_status start(struct rj_native *server, rj_error *err)
                                 cause.text, i > 0 ? " (the VIP port, two below listenPort)" : "");
     }
     RJ_TRY(rj_pool_start("rj-request", WORKER_THREADS, &server->workers, err));
+    RJ_TRY(rj_pool_start("rj-provide", 1, &server->provider, err));
     RJ_TRY(start_loops(server, err));
     struct rj_conn_conf conf = {
         .handler = &conn_handler,
@@ -205,6 +206,7 @@ void rj_native_stop(struct rj_native *server)
         rj_listener_close(server->listeners[i]);
     for (size_t i = 0; i < server->loop_count; i++)
         rj_loop_call(server->loops[i], stop_taking_requests, &server->worker_loops[i]);
+    rj_pool_stop(server->provider);
     rj_pool_stop(server->workers);
     (void)rj_flush(server->setup.core->store, NULL); /* So that waiting sends get their answers. */
     /* All lanes first: a member that leaves one sends notices to the others. */

@@ -22,6 +22,7 @@ struct rj_native {
     struct rj_native_setup setup;
     rj_listener *listeners[2]; /* listenPort, and Apache's "VIP channel" two below it. */
     rj_pool *workers;
+    rj_pool *provider; /* For sends that wait for their topic, which can take long. */
     rj_log_limit complaints;
     size_t loop_count;
     rj_loop **loops;

@@ -155,6 +155,7 @@ def test_delayed_and_timed_messages(ramjet, faults, ending):
     with broker.connect() as connection:
         first = send_all(connection, 0)
         assert ["recallHandle" in fields for fields in first] == [False, True, True]
+        bodies_after_a_timer(connection, "t")  # So that a clean stop moves those that wait.
     faults.set_clock_ahead(10)
     with restarted(broker, ending) as connection:
         assert send_all(connection, 1) == first

@@ -134,6 +134,12 @@ def test_every_member_that_consumes_by_broadcast_is_sent_a_notice(broker, client
     client.call(pull_request("t", offset=7)).ok()
 
 
+def test_a_broadcasting_group_is_reset_only_by_force(client):
+    join(client, model="BROADCASTING")
+    refused = client.call(reset_request(isForce=False))
+    assert (refused.code, "force it" in refused.remark) == (Response.INVALID_PARAMETER, True)
+
+
 @pytest.mark.parametrize(
     ("fields", "code"),
     [
