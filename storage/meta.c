@@ -72,8 +72,8 @@ rj_status rj_stamps_set_from(rj_store *store, int64_t log_offset, bool stamped, 
         rj_buf_add(&ranges, &(struct rj_log_range){log_offset, INT64_MAX}, sizeof *last);
 
     rj_status rc = ranges.failed ? rj_error_nomem(err) : RJ_OK;
-    rj_str after = ranges.data ? rj_buf_str(&ranges) : RJ_STR("");
-    if (rc == RJ_OK && !rj_str_equal(after, rj_buf_str(&store->stamped))) {
+    RJ_ASSERT(ranges.data || ranges.size == 0);
+    if (rc == RJ_OK && !rj_str_equal(rj_buf_str(&ranges), rj_buf_str(&store->stamped))) {
         rj_txn txn = rj_txn_write(store->kv);
         rj_meta_put(&txn, RJ_META_STAMPED, RJ_BUF_ITEMS(&ranges, int64_t),
                     RJ_BUF_COUNT(&ranges, int64_t));
