@@ -234,7 +234,9 @@ rj_status rj_checkpoint_locked(rj_store *store, enum rj_filing filing, rj_error 
         .store = store,
         .file_all = filing == RJ_FILE_ALL_TAILS || store->journal_bytes >= JOURNAL_MAX_BYTES,
     };
+    store->checkpoint_may_lag |= plan.file_all;
     rj_status rc = carry_out(&plan, filing, err);
+    store->checkpoint_may_lag = rc != RJ_OK;
     rj_buf_free(&plan.pending.rows);
     rj_buf_free(&plan.steps);
     rj_buf_free(&plan.journal);
@@ -267,6 +269,22 @@ rj_status rj_checkpoint_if_overdue(rj_store *store, rj_error *err)
     return rc;
 }
 
+bool rj_store_is_behind(const rj_store *store)
+{
+    return store->written - store->checkpoint_offset >= RJ_REPLAY_MAX_BYTES &&
+           !store->checkpoint_may_lag && !store->failed;
+}
+
+void rj_checkpoint_if_behind(rj_store *store)
+{
+    if (!rj_store_is_behind(store))
+        return;
+    pthread_mutex_lock(&store->checkpoint_lock);
+    if (rj_store_is_behind(store)) /* The checkpointer meets any failure too, and reports it. */
+        (void)rj_checkpoint_locked(store, RJ_FILE_LONG_TAILS, NULL);
+    pthread_mutex_unlock(&store->checkpoint_lock);
+}
+
 void rj_checkpoint_step(void *context)
 {
     rj_store *store = context;
@@ -274,6 +292,8 @@ void rj_checkpoint_step(void *context)
     if (!store->failed && rj_checkpoint(store, RJ_FILE_LONG_TAILS, &why) != RJ_OK)
         rj_log_limited(store->logger, &store->complaints, RJ_LOG_WARN, "will try again: %s",
                        why.text);
+    if (rj_store_is_behind(store))
+        rj_worker_kick(&store->checkpointer);
 }
 
 rj_status rj_checkpoint_reset(rj_store *store, struct rj_checkpoint checkpoint, rj_error *err)

@@ -15,6 +15,7 @@
 enum {
     RJ_CHECKPOINT_INTERVAL_MS = 2000,
     RJ_CHECKPOINT_LOG_BYTES = 128 << 20, /* This much new log starts one early. */
+    RJ_REPLAY_MAX_BYTES = 192 << 20,
 };
 
 enum rj_filing { RJ_FILE_LONG_TAILS, RJ_FILE_ALL_TAILS };
@@ -25,6 +26,9 @@ rj_status rj_checkpoint_locked(rj_store *store, enum rj_filing filing, rj_error 
 
 /* The bound on the tails' memory: a writer that has outrun the checkpoints waits for one here. */
 rj_status rj_checkpoint_if_overdue(rj_store *store, rj_error *err);
+
+/* The bound on a restart's work, for a writer that may block. */
+void rj_checkpoint_if_behind(rj_store *store);
 
 void rj_checkpoint_step(void *context);
 

@@ -104,6 +104,7 @@ struct rj_store {
     pthread_mutex_t checkpoint_lock;
     struct rj_checkpoint checkpoint;
     _Atomic int64_t checkpoint_offset; /* checkpoint.applied, for those without the lock. */
+    atomic_bool checkpoint_may_lag;    /* It is failing, or filing every tail. */
     _Atomic int64_t journal_bytes;
     uint64_t journal_sequence;
 

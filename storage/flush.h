@@ -17,6 +17,9 @@ int64_t rj_store_confirmed(const rj_store *store);
 /* RJ_EIO with the first cause, once the store has failed. */
 rj_status rj_store_health(rj_store *store, rj_error *err);
 
+/* While this holds, writers have outrun the disk and should wait, or a restart would be slow. */
+bool rj_store_is_behind(const rj_store *store);
+
 /* Syncs the log up to where it is written now. */
 rj_status rj_flush(rj_store *store, rj_error *err);
 

@@ -3,6 +3,7 @@
 
 #include "common/clock.h"
 #include "storage/append.h"
+#include "storage/checkpoint.h"
 #include "storage/fetch.h"
 #include "storage/flush.h"
 #include "storage/keys.h"
@@ -107,6 +108,7 @@ rj_status rj_store_append(rj_store *store, rj_batch *batch, rj_error *err)
         return rj_error_set(err, RJ_EINVAL, "the batch was made for another store");
     if (rj_batch_count(batch) > 0 && rj_batch_items(batch)[0].status != RJ_EAGAIN)
         return rj_error_set(err, RJ_EINVAL, "the batch has been appended already; clear it first");
+    rj_checkpoint_if_behind(store);
     RJ_TRY(rj_store_write(store, batch, err));
     if (store->conf->flush_mode == RJ_FLUSH_SYNC)
         RJ_TRY(rj_flush(store, err));

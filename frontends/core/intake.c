@@ -227,7 +227,7 @@ void rj_intake_commit(rj_lane *lane)
 
 bool rj_intake_is_full(const rj_lane *lane)
 {
-    return lane->unconfirmed_bytes > UNCONFIRMED_MAX_BYTES;
+    return lane->unconfirmed_bytes > UNCONFIRMED_MAX_BYTES || rj_store_is_behind(lane->core->store);
 }
 
 static struct rj_parcel *parcel_with_room(rj_lane *lane)

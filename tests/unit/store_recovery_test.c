@@ -137,6 +137,21 @@ START_TEST(only_a_rebuild_reads_the_whole_log_and_it_shows_progress)
 }
 END_TEST
 
+START_TEST(a_writer_cannot_leave_the_checkpoint_far_behind)
+{
+    enum { BODY_BYTES = 1 << 20 };
+    static char body[BODY_BYTES + 1];
+    memset(body, 'x', BODY_BYTES);
+    conf->segment_bytes = 32 << 20;
+    open_with_topic(1);
+    while (figure("log_written") < RJ_REPLAY_MAX_BYTES + 8 * BODY_BYTES) {
+        put("T", 0, body, NULL);
+        ck_assert_int_lt(figure("log_written") - figure("log_checkpoint"),
+                         RJ_REPLAY_MAX_BYTES + 3 * BODY_BYTES);
+    }
+}
+END_TEST
+
 START_TEST(a_state_file_that_was_cut_short_is_named_with_the_remedy)
 {
     fill_queues();
@@ -354,6 +369,7 @@ void unit_suite(TCase *tests)
     tcase_add_test(tests, a_queue_file_that_was_cut_short_is_rebuilt);
     tcase_add_test(tests, a_file_missing_from_the_middle_of_a_queue_is_rebuilt);
     tcase_add_test(tests, only_a_rebuild_reads_the_whole_log_and_it_shows_progress);
+    tcase_add_test(tests, a_writer_cannot_leave_the_checkpoint_far_behind);
     tcase_add_test(tests, a_state_file_that_was_cut_short_is_named_with_the_remedy);
     tcase_add_test(tests, a_store_goes_on_without_its_log_once_its_state_is_gone_too);
     tcase_add_test(tests, deleted_queues_are_rebuilt);
