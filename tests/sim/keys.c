@@ -59,8 +59,8 @@ static void check_key(struct sim_world *world, int topic, int64_t id)
          rest = (rj_str){rest.data + record.size_bytes, rest.size - record.size_bytes})
         count_in(&found, record.born_ms);
     rj_buf_free(&bytes);
-    bool log_is_torn = world->store->failed && sim_lost_writes(world);
-    if (log_is_torn || !sim_succeeded(world, rc))
+    /* Unsynced records may be gone already, though only the next sync will tell the store. */
+    if (sim_lost_writes(world) || !sim_succeeded(world, rc))
         return;
     SIM_REQUIRE(world, found.count == expected.count && found.sum == expected.sum,
                 "key %s of topic %d finds %zu messages, not the %zu that have it", key, topic,
