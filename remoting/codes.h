@@ -108,7 +108,9 @@ enum rj_reply_code {
 enum rj_version {
     RJ_VERSION_4_9_4 = 401,
     RJ_VERSION_5_0_0 = 413,
-    RJ_VERSION_OURS = 479, /* 5.3.3 */
+    RJ_VERSION_OURS = 479,
 };
+
+#define RJ_VERSION_OURS_NAME "V5_3_3"
 
 #endif

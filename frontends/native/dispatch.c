@@ -66,6 +66,9 @@ static const struct request {
     ROW(UPDATE_BROKER_CONFIG, ON_WORKER, rj_handle_update_settings),
     ROW(GET_TOPIC_STATS_INFO, ON_WORKER, rj_handle_topic_stats),
     ROW(GET_CONSUME_STATS, ON_WORKER, rj_handle_consume_stats),
+    ROW(GET_BROKER_RUNTIME_INFO, ON_WORKER, rj_handle_runtime_info),
+    ROW(QUERY_TOPIC_CONSUME_BY_WHO, ON_WORKER, rj_handle_topic_readers),
+    ROW(PURGE_TOPIC, ON_WORKER, rj_handle_purge_topic),
 #undef ROW
 #undef MENDED
 };

@@ -49,4 +49,7 @@ rj_handler rj_handle_put_topic, rj_handle_delete_topic, rj_handle_topic, rj_hand
 /* stats.c */
 rj_handler rj_handle_topic_stats, rj_handle_consume_stats;
 
+/* operations.c */
+rj_handler rj_handle_runtime_info, rj_handle_topic_readers, rj_handle_purge_topic;
+
 #endif

@@ -1,0 +1,49 @@
+#include "frontends/core/vitals.h"
+
+#include "storage/flush.h"
+#include "storage/scan.h"
+#include "storage/space.h"
+
+static int64_t first_store_ms(rj_store *store)
+{
+    struct rj_scan scan = {.store = store, .log_offset = store->log.start};
+    struct rj_record record;
+    rj_error ignored;
+    bool found = rj_scan_next(&scan, store->confirmed, &record, &ignored) == RJ_OK;
+    rj_scan_free(&scan);
+    return found ? record.store_ms : -1;
+}
+
+static struct rj_space space_at(rj_store *store, const char *path)
+{
+    struct rj_space space;
+    return rj_fs_space(store->fs, path, &space, NULL) == RJ_OK ? space : (struct rj_space){0};
+}
+
+/* The preparer's failure matters once the log has reached the last segment that it made. */
+static rj_status log_may_grow(rj_store *store, rj_error *err)
+{
+    rj_state_lock(store);
+    bool in_last_segment = store->log.allocated <= rj_segment_end(&store->log, store->written);
+    rj_status rc = in_last_segment ? store->prepare_status : RJ_OK;
+    if (rc != RJ_OK)
+        rj_error_format(err, "the log cannot grow: %s", store->prepare_failure.text);
+    rj_state_unlock(store);
+    return rc;
+}
+
+void rj_vitals_take(rj_core *core, struct rj_vitals *out)
+{
+    rj_store *store = core->store;
+    *out = (struct rj_vitals){.min_log_offset = store->log.start,
+                              .max_log_offset = store->written,
+                              .oldest_store_ms = first_store_ms(store),
+                              .appended_count = store->appended_count,
+                              .store_bytes = rj_space_store_bytes(store),
+                              .log_disk = space_at(store, store->log_directory),
+                              .queue_disk = space_at(store, store->queue_directory)};
+    rj_error why;
+    if (rj_store_health(store, &why) != RJ_OK || rj_space_admit(store, &why) != RJ_OK ||
+        log_may_grow(store, &why) != RJ_OK)
+        out->refusal = why;
+}

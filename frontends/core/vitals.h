@@ -1,0 +1,19 @@
+/* How the store is doing, for operators. */
+#ifndef RJ_CORE_VITALS_H
+#define RJ_CORE_VITALS_H
+
+#include "frontends/core/core.h"
+
+struct rj_vitals {
+    int64_t min_log_offset, max_log_offset;
+    int64_t oldest_store_ms; /* Of the log's first record; -1 if there is none to read. */
+    int64_t appended_count;  /* Since the start. */
+    int64_t store_bytes;
+    struct rj_space log_disk, queue_disk; /* Zeros if the system does not tell. */
+    rj_error refusal; /* Why sends are refused, or are about to be; else empty. */
+};
+
+/* May block. */
+void rj_vitals_take(rj_core *core, struct rj_vitals *out);
+
+#endif
