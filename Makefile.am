@@ -2,7 +2,8 @@
 ACLOCAL_AMFLAGS = -I m4
 
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir) -I$(srcdir)/include \
-	$(LMDB_CFLAGS) $(ISAL_CFLAGS) $(JANSSON_CFLAGS) $(ZLIB_CFLAGS) $(LZ4_CFLAGS) $(CRYPTO_CFLAGS)
+	$(LMDB_CFLAGS) $(ISAL_CFLAGS) $(JANSSON_CFLAGS) $(ZLIB_CFLAGS) $(LZ4_CFLAGS) $(ZSTD_CFLAGS) \
+	$(CRYPTO_CFLAGS) $(SSL_CFLAGS)
 AM_CFLAGS = -std=c11 -pthread -fvisibility=hidden -Wall -Wextra -Wshadow -Wvla \
 	-Wstrict-prototypes -Wmissing-prototypes -Wformat=2
 
@@ -27,6 +28,7 @@ include storage/module.am
 include remoting/module.am
 include namesrv/module.am
 include frontends/module.am
+include client/module.am
 include cli/module.am
 include bench/module.am
 include tests/module.am

@@ -23,7 +23,9 @@ RJ_NEED_MODULE([ISAL], [libisal], [libisal-dev])
 RJ_NEED_MODULE([JANSSON], [jansson >= 2.14], [libjansson-dev])
 RJ_NEED_MODULE([ZLIB], [zlib], [zlib1g-dev])
 RJ_NEED_MODULE([LZ4], [liblz4], [liblz4-dev])
+RJ_NEED_MODULE([ZSTD], [libzstd], [libzstd-dev])
 RJ_NEED_MODULE([CRYPTO], [libcrypto], [libssl-dev])
+RJ_NEED_MODULE([SSL], [libssl >= 3], [libssl-dev])
 AC_CHECK_HEADER([uthash.h], [], [missing="$missing uthash-dev"])
 AC_CHECK_LIB([ev], [ev_run], [AC_SUBST([EV_LIBS], [-lev])], [missing="$missing libev-dev"])
 AS_IF([test -n "$missing"], [AC_MSG_ERROR([libraries are missing. On Debian: apt install$missing])])
@@ -32,5 +34,5 @@ dnl Only the tests need check; without it, `make check` fails and says so.
 PKG_CHECK_MODULES([CHECK], [check], [have_check=yes], [have_check=no])
 AM_CONDITIONAL([HAVE_CHECK], [test "$have_check" = yes])
 
-AC_CONFIG_FILES([Makefile packaging/ramjet-store.pc])
+AC_CONFIG_FILES([Makefile packaging/ramjet-client.pc packaging/ramjet-store.pc])
 AC_OUTPUT

@@ -15,11 +15,17 @@ typedef enum rj_status {
     RJ_ENOTFOUND = 2, /* No such file, topic, offset or key. */
     RJ_ETOOBIG = 3,   /* A stated limit was passed. */
     RJ_ENOMEM = 4,
-    RJ_ENOSPC = 5,   /* The disk is full. */
-    RJ_EIO = 6,      /* The system refused or failed a call. */
-    RJ_ECORRUPT = 7, /* Stored bytes are damaged. */
-    RJ_EBUSY = 8,    /* Another process holds the store or the port. */
-    RJ_EAGAIN = 9,   /* The call would have to wait, and was told not to. */
+    RJ_ENOSPC = 5,     /* The disk is full. */
+    RJ_EIO = 6,        /* The system refused or failed a call. */
+    RJ_ECORRUPT = 7,   /* Stored bytes are damaged. */
+    RJ_EBUSY = 8,      /* Another process holds the store or the port. */
+    RJ_EAGAIN = 9,     /* The call would have to wait, and was told not to. */
+    RJ_ETIMEDOUT = 10, /* No answer came in time. The request may have taken effect. */
+    RJ_ENETWORK = 11,  /* A server cannot be reached, or the connection to it broke. */
+    RJ_EPROTO = 12,    /* A server's answer is malformed. */
+    RJ_EREFUSED = 13,  /* A server answered with an error. */
+    RJ_EDENIED = 14,   /* The credentials or the permissions do not allow it. */
+    RJ_ECLOSED = 15,   /* The handle is being closed. */
 } rj_status;
 
 /* A call that fails fills this in, if it is given one; a call that succeeds may scribble on it. */
