@@ -20,8 +20,11 @@ struct rj_client_hooks {
     bool (*on_request)(void *owner, rj_conn *conn, const struct rj_command *request);
     /* A watched topic has its first route, or another one. Retain it to keep it. */
     void (*on_route)(void *owner, struct rj_route *route);
+    /* A watched topic has no route yet, and asking for it has failed. */
+    void (*on_no_route)(void *owner, const char *topic, rj_status status, const rj_error *why);
     /* Once in each turn of the loop, or more often, after the replies that were read. */
     void (*end_turn)(void *owner);
+    bool creates_topics;     /* An unknown topic borrows the route of createTopicKey. */
     bool consumes;           /* Heartbeats go to slaves too. */
     bool keeps_default_name; /* The instanceName DEFAULT is not made unique. */
 };
@@ -34,6 +37,7 @@ struct rj_client {
     void *owner;
 
     /* The rest belongs to the files named. */
+    bool stopped;                     /* client.c; for the I/O thread. */
     struct rj_links *links;           /* links.c */
     struct rj_route_cache *routes;    /* routes.c */
     struct rj_heartbeats *heartbeats; /* heartbeats.c */

@@ -19,8 +19,8 @@ struct rj_request;
 
 /* Runs once, on the I/O thread, and never inside rj_client_submit. On RJ_OK there is a `reply` of
  * any code, unless the request was oneway; otherwise `why` names the server and the cause, with
- * RJ_ETIMEDOUT, RJ_ENETWORK, RJ_ETOOBIG, RJ_ENOMEM or RJ_ECLOSED. Both die when this returns. It
- * may free the request, or submit it again. */
+ * RJ_ETIMEDOUT, RJ_ENETWORK, RJ_EPROTO, RJ_ETOOBIG, RJ_ENOMEM or RJ_ECLOSED. Both die when this
+ * returns. It may free the request, or submit it again. */
 typedef void rj_request_done_fn(struct rj_request *request, rj_status status,
                                 const struct rj_command *reply, const rj_error *why);
 
@@ -29,7 +29,7 @@ typedef void rj_request_done_fn(struct rj_request *request, rj_status status,
 struct rj_request {
     int code;
     const char *address; /* "host:port"; or NULL for the name servers, which are tried in turn. */
-    int64_t timeout_ms;  /* 0 for mqClientApiTimeout. It holds for each name server. */
+    int64_t timeout_ms;  /* 0 for mqClientApiTimeout. Half, for a name server with a successor. */
     bool oneway;         /* Done once it is written. */
     rj_buf fields;       /* Filled by the calls below. The submitter clears or frees it. */
     rj_str body;
@@ -39,7 +39,7 @@ struct rj_request {
     rj_client *client;
     struct rj_link *link;
     rj_task task; /* Its list member also serves while the request waits on a link. */
-    rj_list opaque_link;
+    rj_list opaque_member;
     ev_timer timer;
     double written_at;
     int32_t opaque;

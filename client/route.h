@@ -33,8 +33,9 @@ struct rj_route {
     const char *topic;
     struct rj_route_broker *brokers; /* By name. */
     size_t broker_count;
-    /* By broker name, then id, as in Java. Writable queues have a master. A queue's `broker_name`
-     * is the very pointer that its broker has. */
+    /* By broker name, then id, as in Java. A queue's `broker_name` is the very pointer that its
+     * broker has. Writable queues have a master, except that an orderTopicConf dictates them, and
+     * may name brokers that are away. */
     rj_message_queue *read_queues, *write_queues;
     size_t read_queue_count, write_queue_count;
 

@@ -24,4 +24,12 @@ rj_status rj_client_refresh_route(rj_client *client, const char *topic, rj_error
 struct rj_route *rj_client_known_route(rj_client *client, const char *topic); /* Or NULL. */
 void rj_client_unwatch(rj_client *client, const char *topic);
 
+/* For client/client.c and client/heartbeats.c. Start, stop and each are for the I/O thread. */
+rj_status rj_route_cache_new(rj_client *client, rj_error *err);
+void rj_route_cache_start(rj_client *client);
+void rj_route_cache_stop(rj_client *client);
+void rj_route_cache_free(rj_client *client);
+void rj_route_cache_each(rj_client *client, void (*visit)(void *context, const struct rj_route *),
+                         void *context);
+
 #endif

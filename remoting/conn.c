@@ -31,7 +31,8 @@ static bool over_budget(const rj_loop *loop)
 
 static bool takes_commands(const rj_conn *conn)
 {
-    return !conn->closed && conn->holds == 0 && !rj_conn_congested(conn);
+    return !conn->closed && conn->holds == 0 &&
+           (!rj_conn_congested(conn) || conn->conf.reads_while_congested);
 }
 
 /* Capacity counts, not content: one byte can keep a large buffer alive. */
@@ -89,12 +90,19 @@ static void close_on_errno(rj_conn *conn, int errnum)
     rj_conn_close(conn, NULL);
 }
 
+static void close_on_fault(rj_conn *conn, rj_status status, const char *reason)
+{
+    if (!conn->closed && conn->conf.handler->on_fault)
+        conn->conf.handler->on_fault(conn, status, reason);
+    rj_conn_close(conn, reason);
+}
+
 /* Tells the peer why, in case it listens, and closes. */
 static void reject(rj_conn *conn, struct rj_head head, const rj_error *why)
 {
     head.flag = 0;
     rj_reply_plain(rj_conn_output(conn), &head, RJ_REPLY_SYSTEM_ERROR, why->text);
-    rj_conn_close(conn, why->text);
+    close_on_fault(conn, RJ_EPROTO, why->text);
 }
 
 /* Handles the whole frames at the start of `data`, and returns how many bytes they took. */
@@ -133,9 +141,38 @@ static void deliver_input(rj_conn *conn)
         conn->loop->favoured = NULL;
 }
 
+static void close_on_failed_transfer(rj_conn *conn)
+{
+    if (conn->layer && errno == EPROTO)
+        close_on_fault(conn, RJ_ENETWORK, conn->layer->failure.text);
+    else
+        close_on_errno(conn, errno);
+}
+
+static void open_up(rj_conn *conn)
+{
+    conn->connecting = false;
+    if (conn->conf.handler->on_open)
+        conn->conf.handler->on_open(conn);
+}
+
+static void shake_hands(rj_conn *conn)
+{
+    enum rj_handshake state = conn->layer->shake_hands(conn->layer);
+    ev_io_stop(conn->loop->ev, &conn->readable);
+    if (state == RJ_HANDSHAKE_DONE)
+        open_up(conn);
+    else if (state == RJ_HANDSHAKE_FAILED)
+        close_on_fault(conn, RJ_ENETWORK, conn->layer->failure.text);
+    else
+        ev_io_start(conn->loop->ev,
+                    state == RJ_HANDSHAKE_READS ? &conn->readable : &conn->writable);
+}
+
 static size_t receive(rj_conn *conn, char *into, size_t room)
 {
-    ssize_t got = recv(conn->readable.fd, into, room, 0);
+    ssize_t got = conn->layer ? conn->layer->receive(conn->layer, into, room)
+                              : recv(conn->readable.fd, into, room, 0);
     if (got > 0) {
         conn->quiet_seconds = 0;
         return (size_t)got;
@@ -143,7 +180,7 @@ static size_t receive(rj_conn *conn, char *into, size_t room)
     if (got == 0)
         rj_conn_close(conn, NULL);
     else
-        close_on_errno(conn, errno);
+        close_on_failed_transfer(conn);
     return 0;
 }
 
@@ -188,6 +225,10 @@ static void on_readable(struct ev_loop *ev, ev_io *watcher, int events)
     (void)ev, (void)events;
     rj_conn *conn = RJ_CONTAINER(watcher, rj_conn, readable);
     touch(conn);
+    if (conn->connecting && !conn->closed) {
+        shake_hands(conn);
+        return;
+    }
     if (!takes_commands(conn) || conn->backlog)
         return;
     /* Nothing is sent before the turn ends, so small requests for large replies could pile up
@@ -214,22 +255,25 @@ static void on_writable(struct ev_loop *ev, ev_io *watcher, int events)
     int errnum = 0;
     socklen_t size = sizeof errnum;
     getsockopt(watcher->fd, SOL_SOCKET, SO_ERROR, &errnum, &size);
-    conn->connecting = false;
     if (errnum != 0)
         close_on_errno(conn, errnum);
-    else if (!conn->closed && conn->conf.handler->on_open)
-        conn->conf.handler->on_open(conn);
+    else if (!conn->closed && conn->layer)
+        shake_hands(conn);
+    else if (!conn->closed)
+        open_up(conn);
 }
 
 static void send_output(rj_conn *conn)
 {
     /* An active watcher means that the socket was full, and has not said otherwise since. */
-    if (unsent_bytes(conn) == 0 || ev_is_active(&conn->writable) || conn->output.failed)
+    if (unsent_bytes(conn) == 0 || ev_is_active(&conn->writable) || conn->connecting ||
+        conn->output.failed)
         return;
-    ssize_t sent = send(conn->writable.fd, conn->output.data + conn->output_sent,
-                        unsent_bytes(conn), MSG_NOSIGNAL);
+    const char *unsent = conn->output.data + conn->output_sent;
+    ssize_t sent = conn->layer ? conn->layer->send(conn->layer, unsent, unsent_bytes(conn))
+                               : send(conn->writable.fd, unsent, unsent_bytes(conn), MSG_NOSIGNAL);
     if (sent < 0) {
-        close_on_errno(conn, errno);
+        close_on_failed_transfer(conn);
     } else {
         conn->output_sent += (size_t)sent;
         conn->quiet_seconds = conn->unread_seconds = 0;
@@ -256,6 +300,8 @@ static void tear_down(rj_conn *conn)
     rj_loop *loop = conn->loop;
     ev_io_stop(loop->ev, &conn->readable);
     ev_io_stop(loop->ev, &conn->writable);
+    if (conn->layer)
+        conn->layer->free(conn->layer);
     close(conn->readable.fd);
     if (conn->conf.population)
         --*conn->conf.population;
@@ -304,10 +350,17 @@ static bool finish_turn(rj_conn *conn)
         handled = true;
     }
     account(conn);
-    if (takes_commands(conn) && !conn->connecting && rj_list_empty(&conn->starved_link))
-        ev_io_start(conn->loop->ev, &conn->readable);
-    else
+    if (conn->connecting)
+        return handled;
+    if (!takes_commands(conn) || !rj_list_empty(&conn->starved_link)) {
         ev_io_stop(conn->loop->ev, &conn->readable);
+        return handled;
+    }
+    ev_io_start(conn->loop->ev, &conn->readable);
+    if (conn->layer && conn->layer->holds_input(conn->layer)) { /* The socket will not say so. */
+        on_readable(conn->loop->ev, &conn->readable, EV_READ);
+        handled = true;
+    }
     return handled;
 }
 
@@ -415,6 +468,13 @@ rj_status rj_conn_dial(rj_loop *loop, const struct rj_address *peer,
     ev_io_start(loop->ev, &conn->writable);
     *out = conn;
     return RJ_OK;
+}
+
+void rj_conn_wrap(rj_conn *conn, struct rj_layer *layer)
+{
+    conn->layer = layer;
+    conn->connecting = true;
+    ev_io_start(conn->loop->ev, &conn->writable);
 }
 
 void rj_conn_hold(rj_conn *conn)

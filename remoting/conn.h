@@ -10,6 +10,7 @@
 
 #include "remoting/address.h"
 #include "remoting/frame.h"
+#include "remoting/layer.h"
 #include "remoting/loop.h"
 
 enum {
@@ -27,6 +28,8 @@ struct rj_conn_handler {
     /* A request or a reply. The command dies when this returns. */
     void (*on_command)(rj_conn *conn, const struct rj_command *command);
     void (*on_drain)(rj_conn *conn); /* No longer congested. */
+    /* It is being closed for a malformed frame (RJ_EPROTO) or by its layer (RJ_ENETWORK). */
+    void (*on_fault)(rj_conn *conn, rj_status status, const char *reason);
     /* Once, at the end of the turn in which it was closed, also if it never connected. */
     void (*on_close)(rj_conn *conn);
 };
@@ -37,6 +40,9 @@ struct rj_conn_conf {
     size_t frame_max_bytes;
     int idle_seconds;        /* Closed after this long with no traffic; 0 for never. */
     _Atomic int *population; /* If set, lowered by one when the socket is closed. */
+    /* For clients, which bound their own output: if both ends stopped reading, neither would move.
+     */
+    bool reads_while_congested;
 };
 
 struct rj_conn {
@@ -48,9 +54,10 @@ struct rj_conn {
     int errnum;  /* Why the system ended it, or 0. */
 
     /* The rest belongs to remoting/. */
-    bool connecting;
-    bool backlog;   /* `input` may hold whole frames. */
-    bool congested; /* An on_drain is owed. */
+    struct rj_layer *layer;
+    bool connecting; /* Or in its layer's handshake. */
+    bool backlog;    /* `input` may hold whole frames. */
+    bool congested;  /* An on_drain is owed. */
     int references;
     int holds;
     int quiet_seconds;  /* Since any byte moved. */
@@ -69,6 +76,11 @@ rj_status rj_conn_adopt(rj_loop *loop, int fd, const struct rj_address *peer,
 /* Begins to connect. Output may be added at once. The pointer is good until on_close returns. */
 rj_status rj_conn_dial(rj_loop *loop, const struct rj_address *peer,
                        const struct rj_conn_conf *conf, rj_conn **out, rj_error *err);
+
+/* Passes all traffic through `layer`, which the connection will free. Call it before any has moved:
+ * right after dialling, or from the on_open of an accepted connection. The handshake ends with an
+ * on_open. */
+void rj_conn_wrap(rj_conn *conn, struct rj_layer *layer);
 
 /* Where to write frames. They are sent at the end of the turn. */
 static inline rj_buf *rj_conn_output(rj_conn *conn)

@@ -1,0 +1,101 @@
+#include "client/signing.h"
+
+#include <openssl/evp.h>
+#include <openssl/sha.h>
+#include <stdlib.h>
+
+#include "common/bytes.h"
+
+enum {
+    SIGNATURE_BYTES = 28, /* A SHA-1 in Base64. */
+    VERSION_4_9_3 = 399,
+};
+
+/* Apache 4.9 never counts this field as signed, and 5.x does not for clients up to 4.9.3. */
+#define UNSIGNED_FIELD RJ_STR("_UNIQUE_KEY_QUERY")
+
+static bool take_field(rj_str *rest, struct rj_field *field)
+{
+    if (rest->size == 0)
+        return false;
+    field->key = (rj_str){rest->data + 2, rj_get_u16(rest->data)};
+    const char *at = field->key.data + field->key.size;
+    field->value = (rj_str){at + 4, rj_get_u32(at)};
+    size_t size = 6 + field->key.size + field->value.size;
+    *rest = (rj_str){rest->data + size, rest->size - size};
+    return true;
+}
+
+static int by_key(const void *a, const void *b)
+{
+    rj_str left = ((const struct rj_field *)a)->key, right = ((const struct rj_field *)b)->key;
+    int order = memcmp(left.data, right.data, RJ_MIN(left.size, right.size));
+    return order != 0 ? order : (int)left.size - (int)right.size;
+}
+
+/* The HMAC of the fields' values, in the order of their keys, and the body. */
+static rj_status sign(const struct rj_request *request, const rj_client_conf *conf,
+                      struct rj_head *head, char signature[SIGNATURE_BYTES + 1], rj_error *err)
+{
+    struct rj_field fields[RJ_FIELDS_MAX] = {
+        {RJ_STR("AccessKey"), rj_str_of(conf->access_key)},
+        {RJ_STR("SecurityToken"), rj_str_of(conf->security_token)},
+    };
+    size_t count = 2;
+    for (rj_str rest = rj_buf_str(&request->fields); take_field(&rest, &fields[count]);) {
+        if (rj_str_equal(fields[count].key, UNSIGNED_FIELD))
+            head->version = VERSION_4_9_3;
+        else
+            count++;
+        RJ_ASSERT(count < RJ_FIELDS_MAX);
+    }
+    qsort(fields, count, sizeof *fields, by_key);
+    rj_buf text = {0};
+    for (size_t i = 0; i < count; i++)
+        rj_buf_add_str(&text, fields[i].value);
+    rj_buf_add_str(&text, request->body);
+
+    unsigned char digest[SHA_DIGEST_LENGTH];
+    bool made = !text.failed && EVP_Q_mac(NULL, "HMAC", NULL, "SHA1", NULL, conf->secret_key,
+                                          strlen(conf->secret_key), (unsigned char *)text.data,
+                                          text.size, digest, sizeof digest, NULL);
+    rj_buf_free(&text);
+    if (!made)
+        return rj_error_set(err, RJ_EIO, "cannot compute the request's HMAC-SHA1");
+    EVP_EncodeBlock((unsigned char *)signature, digest, sizeof digest);
+    return RJ_OK;
+}
+
+rj_status rj_request_encode(const struct rj_request *request, const rj_client_conf *conf,
+                            rj_buf *out, rj_error *err)
+{
+    if (request->fields.failed)
+        return rj_error_nomem(err);
+    struct rj_head head = {.code = request->code,
+                           .opaque = request->opaque,
+                           .version = RJ_VERSION_OURS,
+                           .flag = request->oneway ? RJ_FLAG_ONEWAY : 0,
+                           .language = RJ_LANGUAGE_OTHER,
+                           .form = RJ_FORM_BINARY};
+    char signature[SIGNATURE_BYTES + 1];
+    bool signs = *conf->access_key;
+    if (signs)
+        RJ_TRY(sign(request, conf, &head, signature, err));
+
+    struct rj_frame frame = rj_frame_begin(out, &head, NULL);
+    rj_buf_add_str(out, rj_buf_str(&request->fields));
+    if (signs) {
+        rj_frame_str(&frame, "AccessKey", rj_str_of(conf->access_key));
+        if (*conf->security_token)
+            rj_frame_str(&frame, "SecurityToken", rj_str_of(conf->security_token));
+        rj_frame_str(&frame, "Signature", rj_str_of(signature));
+    }
+    size_t size = out->size - frame.start + request->body.size;
+    if (size > RJ_FRAME_MAX_BYTES) {
+        out->size = frame.start;
+        return rj_error_set(err, RJ_ETOOBIG, "a request of %zu bytes is over a frame's 16 MiB",
+                            size);
+    }
+    rj_frame_end(&frame, request->body);
+    return out->failed ? rj_error_nomem(err) : RJ_OK;
+}
