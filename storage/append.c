@@ -1,6 +1,7 @@
 #include "storage/append.h"
 
 #include "storage/checkpoint.h"
+#include "storage/feed.h"
 #include "storage/flush.h"
 #include "storage/meta.h"
 #include "storage/scan.h"
@@ -52,6 +53,7 @@ static void publish(rj_store *store, int64_t written, size_t message_count)
     store->written = written;
     store->appended_count += (int64_t)message_count;
     rj_advance_confirmed(store);
+    rj_feeds_wake(store);
 }
 
 /* Ends the segment. Its successor is made first, so that a full disk leaves the segment open for
@@ -130,6 +132,7 @@ rj_status rj_store_write(rj_store *store, rj_batch *batch, rj_error *err)
     struct rj_batch_item *items = rj_batch_items(batch);
     size_t count = rj_batch_count(batch), done = 0;
     char *bytes = batch->bytes.data;
+    RJ_ASSERT(!store->is_replica);
     rj_status rc = begin(store, true, batch->ignores_watermarks, err);
     int64_t written_before = store->written;
     while (done < count && rc == RJ_OK) {

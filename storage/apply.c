@@ -1,6 +1,7 @@
 #include "storage/apply.h"
 
 #include "storage/apache_pending.h"
+#include "storage/meta.h"
 #include "storage/pending_state.h"
 #include "storage/watch.h"
 
@@ -69,11 +70,14 @@ rj_status rj_apply_admit(rj_store *store, const struct rj_record *record, struct
 {
     *digest = (struct rj_digest){.entry.log_offset = record->log_offset};
     struct rj_topic *topic = rj_apply_topic_of(store, record);
-    if (!topic) {
+    if (topic)
+        *digest = rj_digest_of(store, topic, record, record->size_bytes, hashes);
+    else
         rj_pending_digest(NULL, record, digest); /* A delivery counts, though its topic is gone. */
+    /* Apache lets a sender set the marker, and copies it into retries. */
+    digest->settles = digest->settles && rj_stamps_cover_locked(store, record->log_offset);
+    if (!topic)
         return RJ_OK;
-    }
-    *digest = rj_digest_of(store, topic, record, record->size_bytes, hashes);
     if (topic->first_line == RJ_LINE_FIRST_DELAY && digest->entry.tag_code <= INT32_MAX)
         digest->entry.tag_code = rj_apache_due_ms(record);
     if (record->log_offset < store->indexed_log_offset)

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "storage/engine.h"
+#include "storage/feed.h"
 #include "storage/flush.h"
 #include "storage/meta.h"
 #include "storage/pending.h"
@@ -100,7 +101,7 @@ struct rj_queue *rj_queue_from(const struct rj_topic *topic, int32_t queue_id)
     return NULL;
 }
 
-static struct rj_topic_conf conf_of(const struct rj_topic *topic)
+struct rj_topic_conf rj_topic_conf_of(const struct rj_topic *topic)
 {
     return (struct rj_topic_conf){.name = topic->name,
                                   .read_queue_count = topic->read_queue_count,
@@ -109,14 +110,15 @@ static struct rj_topic_conf conf_of(const struct rj_topic *topic)
                                   .sys_flag = topic->sys_flag,
                                   .ordered = topic->ordered,
                                   .multi_tag = topic->multi_tag,
-                                  .attributes = rj_str_of(topic->attributes)};
+                                  .attributes = rj_str_of(topic->attributes),
+                                  .created_log_offset = topic->created_log_offset};
 }
 
 static void visit_topic(const struct rj_topic *topic, rj_topic_visitor *visit, void *context)
 {
     if (!topic || topic->deleted || topic->permission == RJ_PERM_UNLISTED)
         return;
-    struct rj_topic_conf conf = conf_of(topic);
+    struct rj_topic_conf conf = rj_topic_conf_of(topic);
     visit(context, &conf);
 }
 
@@ -172,6 +174,8 @@ static void configure(struct rj_topic *topic, const struct rj_topic_conf *conf, 
     topic->multi_tag = conf->multi_tag;
     free(topic->attributes);
     topic->attributes = attributes;
+    if (conf->has_created)
+        topic->created_log_offset = conf->created_log_offset;
     topic->rules = 0;
     topic->deleted = false;
 }
@@ -298,8 +302,13 @@ static rj_status commit_changes(rj_store *store, const struct rj_topic_conf *con
                                 const struct change *changes, rj_error *err)
 {
     rj_txn txn = rj_txn_write(store->kv);
-    for (size_t i = 0; i < count; i++)
-        rj_catalog_put_row(&txn, changes[i].topic, changes[i].topic->created_log_offset, &confs[i]);
+    for (size_t i = 0; i < count; i++) {
+        const struct rj_topic *topic = changes[i].topic;
+        rj_catalog_put_row(&txn, topic,
+                           confs[i].has_created ? confs[i].created_log_offset
+                                                : topic->created_log_offset,
+                           &confs[i]);
+    }
     rj_meta_put(&txn, RJ_META_NEXT_TOPIC_ID, &(int64_t){(int64_t)store->next_topic_id}, 1);
     return rj_txn_commit(&txn, err);
 }
@@ -320,6 +329,9 @@ rj_status rj_store_put_topics(rj_store *store, const struct rj_topic_conf *confs
     for (size_t i = 0; i < count; i++) {
         if (rc == RJ_OK) {
             configure(changes[i].topic, &confs[i], changes[i].attributes);
+            struct rj_topic_conf conf = rj_topic_conf_of(changes[i].topic);
+            struct rj_change change = rj_change_of_topic(&conf);
+            rj_feeds_note(store, &change);
             continue;
         }
         free(changes[i].attributes);
@@ -347,6 +359,7 @@ static rj_status delete_topic(rj_store *store, struct rj_topic *topic, rj_error 
      * successor of the same name will begin. */
     pthread_mutex_lock(&store->append_lock);
     rj_state_lock(store);
+    rj_feeds_note(store, &(struct rj_change){.kind = RJ_CHANGE_TOPIC_GONE, .name = topic->name});
     unlink_topic(store, topic);
     rj_state_unlock(store);
     pthread_mutex_unlock(&store->append_lock);
@@ -393,9 +406,11 @@ rj_status rj_catalog_clamp(rj_store *store, int64_t log_end, rj_error *err)
     RJ_HASH_EACH (struct rj_topic, topic, store->topics) {
         if (topic->created_log_offset <= log_end)
             continue;
-        struct rj_topic_conf conf = conf_of(topic);
+        struct rj_topic_conf conf = rj_topic_conf_of(topic);
         rj_catalog_put_row(&txn, topic, log_end, &conf);
+        rj_state_lock(store);
         topic->created_log_offset = log_end;
+        rj_state_unlock(store);
     }
     return rj_txn_commit(&txn, err);
 }

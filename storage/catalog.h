@@ -60,6 +60,9 @@ rj_status rj_store_delete_topic(rj_store *store, rj_str name, rj_error *err);
 rj_status rj_catalog_load(rj_store *store, rj_error *err);
 void rj_catalog_free(rj_store *store);
 
+/* Under the state lock or the catalog lock. */
+struct rj_topic_conf rj_topic_conf_of(const struct rj_topic *topic);
+
 void rj_catalog_put_row(rj_txn *txn, const struct rj_topic *topic, int64_t created_log_offset,
                         const struct rj_topic_conf *conf);
 

@@ -138,12 +138,18 @@ static void put_queue_row(rj_txn *txn, const struct step *step)
     rj_txn_put(txn, RJ_TABLE_QUEUES, (rj_str){key, sizeof key}, (rj_str){row, sizeof row});
 }
 
+static struct step step_at_rest(struct rj_queue *queue)
+{
+    return (struct step){.queue = queue,
+                         .origin = queue->entries.origin,
+                         .floor = queue->entries.floor,
+                         .filed = queue->entries.filed};
+}
+
 void rj_checkpoint_put_row(rj_txn *txn, struct rj_queue *queue)
 {
-    put_queue_row(txn, &(struct step){.queue = queue,
-                                      .origin = queue->entries.origin,
-                                      .floor = queue->entries.floor,
-                                      .filed = queue->entries.filed});
+    struct step step = step_at_rest(queue);
+    put_queue_row(txn, &step);
 }
 
 /* In rows of modest size, which LMDB can place without a long run of free pages. */
@@ -271,7 +277,9 @@ rj_status rj_checkpoint_if_overdue(rj_store *store, rj_error *err)
 
 bool rj_store_is_behind(const rj_store *store)
 {
-    return store->written - store->checkpoint_offset >= RJ_REPLAY_MAX_BYTES &&
+    /* No checkpoint can pass the limit. */
+    int64_t written = store->written, limit = store->confirm_limit;
+    return RJ_MIN(written, limit) - store->checkpoint_offset >= RJ_REPLAY_MAX_BYTES &&
            !store->checkpoint_may_lag && !store->failed;
 }
 
@@ -302,12 +310,8 @@ rj_status rj_checkpoint_reset(rj_store *store, struct rj_checkpoint checkpoint, 
     rj_state_lock(store); /* A watch or an offset can add a queue. */
     RJ_HASH_EACH (struct rj_topic, topic, store->topics) {
         RJ_QUEUES_EACH (queue, topic) {
-            const struct rj_consume_queue *entries = &queue->entries;
-            RJ_ASSERT(entries->filed == entries->next);
-            struct step step = {.queue = queue,
-                                .origin = entries->origin,
-                                .floor = entries->floor,
-                                .filed = entries->filed};
+            RJ_ASSERT(queue->entries.filed == queue->entries.next);
+            struct step step = step_at_rest(queue);
             rj_state_unlock(store);
             put_queue_row(&txn, &step);
             rj_state_lock(store);

@@ -77,6 +77,8 @@ enum rj_apache_release { RJ_APACHE_5, RJ_APACHE_4_9 };
 struct rj_store_conf {
     RJ_STORE_OPTIONS(RJ_OPTION_FIELD)
     rj_logger logger;
+    bool is_replica;      /* It opens as one: its log grows by raw appends only. */
+    bool awaits_replicas; /* It opens with nothing confirmed past its checkpoint. */
     /* For tests. */
     rj_fs *fs;       /* NULL for the real file system. */
     bool no_threads; /* The caller runs the background steps itself. */

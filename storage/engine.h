@@ -44,6 +44,8 @@ struct rj_cursor {
     struct rj_queue *queue;
     int64_t queue_offset;
     rj_list unsaved_link;
+    bool is_local;   /* See mirror.h. */
+    bool is_doubted; /* The listing under way has not named it. */
     uint8_t group_size;
     char group[];
 };
@@ -89,6 +91,9 @@ struct rj_store {
     struct rj_queue_files queue_files;
 
     _Atomic int64_t written, synced, confirmed;
+    _Atomic int64_t confirm_limit; /* How far the replicas allow; changed under the state lock. */
+    atomic_bool is_replica;
+    atomic_bool damaged;            /* A read has met a bad record. */
     _Atomic int64_t appended_count; /* Messages, since opening. */
     _Atomic int64_t sync_count;
 
@@ -130,8 +135,10 @@ struct rj_store {
     rj_buf new_keys;            /* Ascending rj_new_key, which the index's files lack. */
     size_t reserved_keys;
     _Atomic int64_t new_key_count;
-    int64_t indexed_log_offset;   /* Records below this add no keys. */
-    rj_list unsaved;              /* Cursors. */
+    int64_t indexed_log_offset; /* Records below this add no keys. */
+    rj_list unsaved;            /* Cursors. */
+    bool has_local_cursors;     /* Some may be. */
+    rj_list feeds;
     rj_list ripening;             /* Watches that wait for `confirmed`. */
     rj_buf stamped;               /* Ascending rj_log_range: where each record has our checksum. */
     _Atomic int64_t stamped_from; /* Of the last range, while that is open; else INT64_MAX. */
@@ -160,6 +167,23 @@ static inline void rj_state_lock(rj_store *store)
 static inline void rj_state_unlock(rj_store *store)
 {
     pthread_mutex_unlock(&store->state_lock);
+}
+
+/* For what moves the log's end other than by appending: keeps out all that changes files. */
+static inline void rj_store_lock_all(rj_store *store)
+{
+    pthread_mutex_lock(&store->clean_lock);
+    pthread_mutex_lock(&store->checkpoint_lock);
+    pthread_mutex_lock(&store->catalog_lock);
+    pthread_mutex_lock(&store->append_lock);
+}
+
+static inline void rj_store_unlock_all(rj_store *store)
+{
+    pthread_mutex_unlock(&store->append_lock);
+    pthread_mutex_unlock(&store->catalog_lock);
+    pthread_mutex_unlock(&store->checkpoint_lock);
+    pthread_mutex_unlock(&store->clean_lock);
 }
 
 /* The calls from here on need the state lock. */

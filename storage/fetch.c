@@ -25,6 +25,15 @@ struct rj_range rj_store_range(rj_store *store, struct rj_topic *topic, int32_t 
     return range;
 }
 
+int64_t rj_store_queue_end(rj_store *store, struct rj_topic *topic, int32_t queue_id)
+{
+    rj_state_lock(store);
+    const struct rj_queue *queue = rj_queue_find(topic, queue_id);
+    int64_t end = queue ? queue->entries.next : 0;
+    rj_state_unlock(store);
+    return end;
+}
+
 int32_t rj_store_queue_count(rj_store *store, struct rj_topic *topic)
 {
     rj_state_lock(store);
@@ -141,6 +150,7 @@ static rj_status check_record(rj_store *store, const struct rj_fetch *fetch, int
     bool stamped = rj_stamps_cover(store, extent.offset);
     if (rj_scan_check(extent.offset, (rj_str){bytes, extent.size}, stamped, record, err) != RJ_OK) {
         rj_scan_locate(&store->log, extent.offset, err);
+        store->damaged = true;
         return rj_error_wrap(err, RJ_ECORRUPT, "message %" PRId64 " of %s queue %d is damaged",
                              queue_offset, fetch->topic->name.data, fetch->queue_id);
     }

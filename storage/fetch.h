@@ -14,6 +14,9 @@ struct rj_range {
 /* Never blocks. A queue that was never written to is empty at 0. */
 struct rj_range rj_store_range(rj_store *store, struct rj_topic *topic, int32_t queue_id);
 
+/* The same range's end, were all that is written confirmed. */
+int64_t rj_store_queue_end(rj_store *store, struct rj_topic *topic, int32_t queue_id);
+
 /* No queue from this id on has been written to, whatever the topic's settings are or were. */
 int32_t rj_store_queue_count(rj_store *store, struct rj_topic *topic);
 

@@ -1,6 +1,7 @@
 #include "storage/floors.h"
 
 #include "storage/apache_pending.h"
+#include "storage/feed.h"
 #include "storage/fetch.h"
 
 rj_status rj_topics_snapshot(rj_store *store, rj_buf *topics, rj_error *err)
@@ -60,10 +61,32 @@ static void raise_floor(rj_store *store, struct rj_topic *topic, int32_t queue_i
         queue->entries.floor = floor;
         queue->row_stale = true;
         rj_queue_mark_unfiled(store, queue);
+        struct rj_change change = rj_floor_change(queue);
+        rj_feeds_note(store, &change);
     }
     if (queue)
         queue->entries.floor_log_offset = RJ_MAX(queue->entries.floor_log_offset, log_offset);
     rj_state_unlock(store);
+}
+
+rj_status rj_floors_follow(rj_store *store, const struct rj_change *change, rj_error *err)
+{
+    int64_t floor = change->numbers[1];
+    rj_state_lock(store);
+    struct rj_topic *topic = rj_topic_find(store, change->name);
+    bool is_known = topic && topic->created_log_offset == change->numbers[2];
+    struct rj_queue *queue = is_known ? rj_queue_get(topic, (int32_t)change->numbers[0]) : NULL;
+    if (queue && floor > queue->entries.floor) {
+        struct rj_consume_queue *entries = &queue->entries;
+        /* Its records were all gone before this replica came, and its numbering must go on. */
+        if (floor > entries->next && entries->filed == entries->next)
+            rj_consume_queue_restart(entries, floor);
+        entries->floor = RJ_MIN(floor, entries->next);
+        queue->row_stale = true;
+        rj_queue_mark_unfiled(store, queue);
+    }
+    rj_state_unlock(store);
+    return is_known && !queue ? rj_error_nomem(err) : RJ_OK;
 }
 
 /* The log offset of a queue's message, or 0 if it has none there. */

@@ -3,6 +3,7 @@
 #ifndef RJ_STORAGE_FLOORS_H
 #define RJ_STORAGE_FLOORS_H
 
+#include "storage/change.h"
 #include "storage/engine.h"
 
 /* References to all topics, so that a long walk needs no lock. */
@@ -15,6 +16,19 @@ rj_status rj_floors_raise_to_log(rj_store *store, struct rj_topic *topic, int64_
                                  int64_t *unconsumed, rj_error *err);
 rj_status rj_floors_raise_to_time(rj_store *store, struct rj_topic *topic, int64_t store_ms,
                                   int64_t *unconsumed, rj_error *err);
+
+/* Under the state lock. */
+static inline struct rj_change rj_floor_change(const struct rj_queue *queue)
+{
+    const struct rj_topic *topic = queue->topic;
+    return (struct rj_change){RJ_CHANGE_FLOOR,
+                              topic->name,
+                              RJ_NO_STR,
+                              {queue->id, queue->entries.floor, topic->created_log_offset}};
+}
+
+/* On a replica: takes over such a floor of the master's. */
+rj_status rj_floors_follow(rj_store *store, const struct rj_change *change, rj_error *err);
 
 /* Whether any queue of the topic still has a message below `log_offset`. */
 rj_status rj_floors_reach_below(rj_store *store, struct rj_topic *topic, int64_t log_offset,

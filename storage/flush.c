@@ -30,9 +30,15 @@ void rj_store_fail(rj_store *store, const rj_error *cause)
         rj_log(store->logger, RJ_LOG_ERROR, "refusing all writes until a restart: %s", cause->text);
 }
 
+int64_t rj_store_kept(const rj_store *store)
+{
+    return store->conf->flush_mode == RJ_FLUSH_SYNC ? store->synced : store->written;
+}
+
 void rj_advance_confirmed(rj_store *store)
 {
-    store->confirmed = store->conf->flush_mode == RJ_FLUSH_SYNC ? store->synced : store->written;
+    int64_t kept = rj_store_kept(store), limit = store->confirm_limit;
+    store->confirmed = RJ_MIN(kept, limit);
     rj_watches_fire_ripe(store);
 }
 

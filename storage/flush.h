@@ -2,7 +2,7 @@
  *
  *   written    the kernel has the bytes
  *   synced     the disk has them
- *   confirmed  what the flush mode promises; readers see nothing past it
+ *   confirmed  what the flush mode promises, and the replicas allow; readers see nothing past it
  *
  * One sync covers all that was written before it began, which is group commit. After a failed
  * sync the kernel may have dropped the bytes, so the store acknowledges nothing more. */
@@ -13,6 +13,7 @@
 #include <stdbool.h>
 
 int64_t rj_store_confirmed(const rj_store *store);
+int64_t rj_store_kept(const rj_store *store); /* By the flush mode alone. */
 
 /* RJ_EIO with the first cause, once the store has failed. */
 rj_status rj_store_health(rj_store *store, rj_error *err);

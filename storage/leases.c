@@ -2,6 +2,7 @@
 
 #include "common/bytes.h"
 #include "storage/engine.h"
+#include "storage/feed.h"
 
 /* A change is the note's size, then the row's key and its value, which is the time and the note. */
 enum { SIZE_BYTES = 4, KEY_BYTES = 8, TIME_BYTES = 8 };
@@ -15,6 +16,16 @@ void rj_leases_add_change(rj_buf *changes, const struct rj_lease *lease)
     rj_put_str(rj_put_64(at, lease->until_ms), lease->note);
 }
 
+static struct rj_lease take_change(const char **at)
+{
+    const char *key = *at + SIZE_BYTES;
+    struct rj_lease lease = {rj_get_u64(key),
+                             rj_get_i64(key + KEY_BYTES),
+                             {key + KEY_BYTES + TIME_BYTES, rj_get_u32(*at)}};
+    *at = lease.note.data + lease.note.size;
+    return lease;
+}
+
 rj_status rj_store_change_leases(rj_store *store, const rj_buf *changes, rj_error *err)
 {
     if (changes->failed)
@@ -24,14 +35,19 @@ rj_status rj_store_change_leases(rj_store *store, const rj_buf *changes, rj_erro
     rj_txn txn = rj_txn_write(store->kv);
     for (const char *at = changes->data; at < changes->data + changes->size;) {
         rj_str key = {at + SIZE_BYTES, KEY_BYTES};
-        rj_str value = {key.data + KEY_BYTES, TIME_BYTES + (size_t)rj_get_u32(at)};
+        rj_str value = {key.data + KEY_BYTES, TIME_BYTES + take_change(&at).note.size};
         if (value.size > TIME_BYTES)
             rj_txn_put(&txn, RJ_TABLE_LEASES, key, value);
         else
             rj_txn_delete(&txn, RJ_TABLE_LEASES, key);
-        at = value.data + value.size;
     }
-    return rj_txn_commit(&txn, err);
+    RJ_TRY(rj_txn_commit(&txn, err));
+    for (const char *at = changes->data; at < changes->data + changes->size;) {
+        struct rj_lease lease = take_change(&at);
+        struct rj_change change = rj_lease_change(&lease);
+        rj_feeds_tell(store, &change);
+    }
+    return RJ_OK;
 }
 
 struct visit {

@@ -5,13 +5,19 @@
 
 #include <ramjet/store.h>
 
-#include "common/buf.h"
+#include "storage/change.h"
 
 struct rj_lease {
     uint64_t id;
     int64_t until_ms; /* By the wall clock. */
     rj_str note;      /* Empty to delete the lease. */
 };
+
+static inline struct rj_change rj_lease_change(const struct rj_lease *lease)
+{
+    return (struct rj_change){
+        RJ_CHANGE_LEASE, RJ_NO_STR, lease->note, {(int64_t)lease->id, lease->until_ms}};
+}
 
 /* Adds to a list of changes. */
 void rj_leases_add_change(rj_buf *changes, const struct rj_lease *lease);

@@ -86,15 +86,40 @@ rj_status rj_stamps_set_from(rj_store *store, int64_t log_offset, bool stamped, 
     return rc;
 }
 
+/* The ranges' bounds ascend, so their number up to an offset tells which side it is on. */
+static size_t bounds_up_to(const rj_store *store, int64_t log_offset)
+{
+    size_t count = 0;
+    while (count < RJ_BUF_COUNT(&store->stamped, int64_t) &&
+           RJ_BUF_ITEMS(&store->stamped, int64_t)[count] <= log_offset)
+        count++;
+    return count;
+}
+
+int64_t rj_stamps_next_change(rj_store *store, int64_t log_offset)
+{
+    if (log_offset >= store->stamped_from)
+        return INT64_MAX;
+    rj_state_lock(store);
+    size_t count = bounds_up_to(store, log_offset);
+    int64_t next = count < RJ_BUF_COUNT(&store->stamped, int64_t)
+                       ? RJ_BUF_ITEMS(&store->stamped, int64_t)[count]
+                       : INT64_MAX;
+    rj_state_unlock(store);
+    return next;
+}
+
+bool rj_stamps_cover_locked(const rj_store *store, int64_t log_offset)
+{
+    return bounds_up_to(store, log_offset) % 2 == 1;
+}
+
 bool rj_stamps_cover(rj_store *store, int64_t log_offset)
 {
     if (log_offset >= store->stamped_from)
         return true;
-    bool covered = false;
     rj_state_lock(store);
-    const struct rj_log_range *ranges = RJ_BUF_ITEMS(&store->stamped, struct rj_log_range);
-    for (size_t i = 0; i < RJ_BUF_COUNT(&store->stamped, struct rj_log_range); i++)
-        covered |= log_offset >= ranges[i].from && log_offset < ranges[i].to;
+    bool covered = rj_stamps_cover_locked(store, log_offset);
     rj_state_unlock(store);
     return covered;
 }

@@ -12,6 +12,7 @@ enum { RJ_FORMAT_VERSION = 1 };
 #define RJ_META_STAMPED "stamped"
 #define RJ_META_INDEX "index"
 #define RJ_META_PENDING "pending"
+#define RJ_META_HISTORY "history"
 #define RJ_META_NEXT_TOPIC_ID "next_topic_id"
 
 void rj_meta_put(rj_txn *txn, const char *key, const int64_t *values, size_t count);
@@ -28,7 +29,9 @@ rj_status rj_stamps_load(rj_store *store, rj_txn *txn, rj_error *err);
  * about them. Needs the append lock. */
 rj_status rj_stamps_set_from(rj_store *store, int64_t log_offset, bool stamped, rj_error *err);
 
-/* Not under the state lock. */
+/* Only the last of these is called under the state lock. */
+int64_t rj_stamps_next_change(rj_store *store, int64_t log_offset); /* Or INT64_MAX. */
 bool rj_stamps_cover(rj_store *store, int64_t log_offset);
+bool rj_stamps_cover_locked(const rj_store *store, int64_t log_offset);
 
 #endif

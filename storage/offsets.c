@@ -2,7 +2,11 @@
 
 #include <stdlib.h>
 
+#include "storage/apache_pending.h"
 #include "storage/engine.h"
+#include "storage/feed.h"
+
+enum { OFFSET_BYTES = 8 }; /* The row of a local one has a byte more. */
 
 static rj_str group_of(const struct rj_cursor *cursor)
 {
@@ -46,8 +50,10 @@ rj_status rj_store_commit_offset(rj_store *store, rj_str group, struct rj_topic 
     bool deleted = topic->deleted;
     struct rj_queue *queue = deleted ? NULL : rj_queue_get(topic, queue_id);
     struct rj_cursor *cursor = queue ? get_cursor(queue, group) : NULL;
-    if (cursor)
+    if (cursor && cursor->queue_offset != queue_offset) {
+        store->has_local_cursors |= cursor->is_local = store->is_replica;
         move_cursor(store, cursor, queue_offset);
+    }
     rj_state_unlock(store);
     if (deleted)
         return rj_error_set(err, RJ_ENOTFOUND, "topic %s has been deleted", topic->name.data);
@@ -77,6 +83,61 @@ void rj_store_each_offset(rj_store *store, rj_offset_visitor *visit, void *conte
     rj_state_unlock(store);
 }
 
+struct rj_change rj_cursor_change(const struct rj_cursor *cursor)
+{
+    return rj_change_of_offset(cursor->queue->topic->name, group_of(cursor), cursor->queue->id,
+                               cursor->queue_offset);
+}
+
+void rj_store_list_local_offsets(rj_store *store, rj_buf *changes)
+{
+    size_t size_before = changes->size;
+    rj_state_lock(store);
+    RJ_HASH_EACH (struct rj_topic, topic, store->has_local_cursors ? store->topics : NULL) {
+        RJ_QUEUES_EACH (queue, topic) {
+            for (const struct rj_cursor *cursor = queue->cursors; cursor; cursor = cursor->next) {
+                struct rj_change change = rj_cursor_change(cursor);
+                /* A stop leaves those of the other kind, for Apache. */
+                if (cursor->is_local && !rj_str_equal(change.text, RJ_CHECKING_GROUP))
+                    rj_change_put(changes, &change);
+            }
+        }
+    }
+    store->has_local_cursors = changes->size > size_before || changes->failed;
+    rj_state_unlock(store);
+}
+
+rj_status rj_offsets_follow(rj_store *store, const struct rj_change *change, rj_error *err)
+{
+    int64_t theirs = change->numbers[1];
+    rj_state_lock(store);
+    struct rj_topic *topic = rj_topic_find(store, change->name);
+    struct rj_queue *queue = topic ? rj_queue_get(topic, (int32_t)change->numbers[0]) : NULL;
+    struct rj_cursor *cursor = queue ? get_cursor(queue, change->text) : NULL;
+    bool is_taken = change->kind == RJ_CHANGE_OFFSET_TAKEN;
+    if (cursor && (is_taken ? cursor->queue_offset == theirs || cursor->queue_offset < 0
+                            : !cursor->is_local || cursor->queue_offset < theirs)) {
+        if (cursor->is_local)
+            rj_list_move(&store->unsaved, &cursor->unsaved_link);
+        cursor->is_local = cursor->is_doubted = false;
+        move_cursor(store, cursor, theirs);
+    }
+    rj_state_unlock(store);
+    return topic && !cursor ? rj_error_nomem(err) : RJ_OK;
+}
+
+void rj_offsets_doubt(rj_store *store)
+{
+    rj_state_lock(store);
+    RJ_HASH_EACH (struct rj_topic, topic, store->topics) {
+        RJ_QUEUES_EACH (queue, topic) {
+            for (struct rj_cursor *cursor = queue->cursors; cursor; cursor = cursor->next)
+                cursor->is_doubted = true;
+        }
+    }
+    rj_state_unlock(store);
+}
+
 struct offset_key {
     char bytes[RJ_QUEUE_KEY_BYTES + RJ_GROUP_MAX_BYTES];
 };
@@ -87,14 +148,20 @@ static rj_str key_of(const struct rj_cursor *cursor, struct offset_key *key)
     return (rj_str){key->bytes, (size_t)(end - key->bytes)};
 }
 
+static void put_row(rj_txn *txn, const struct rj_queue *queue, rj_str group, int64_t queue_offset,
+                    bool is_local)
+{
+    char key[RJ_QUEUE_KEY_BYTES + RJ_GROUP_MAX_BYTES], value[OFFSET_BYTES + 1];
+    char *end = rj_put_str(rj_put_queue_key(key, queue), group);
+    *rj_put_64(value, queue_offset) = 1;
+    rj_txn_put(txn, RJ_TABLE_OFFSETS, (rj_str){key, (size_t)(end - key)},
+               (rj_str){value, OFFSET_BYTES + is_local});
+}
+
 void rj_offsets_put_row(rj_txn *txn, const struct rj_queue *queue, rj_str group,
                         int64_t queue_offset)
 {
-    char key[RJ_QUEUE_KEY_BYTES + RJ_GROUP_MAX_BYTES], value[8];
-    char *end = rj_put_str(rj_put_queue_key(key, queue), group);
-    rj_put_64(value, queue_offset);
-    rj_txn_put(txn, RJ_TABLE_OFFSETS, (rj_str){key, (size_t)(end - key)},
-               (rj_str){value, sizeof value});
+    put_row(txn, queue, group, queue_offset, false);
 }
 
 /* Under the catalog lock, which keeps the cursors alive. */
@@ -115,10 +182,12 @@ static rj_status save(rj_store *store, rj_error *err)
     rj_list_take_all(&waiting, &store->unsaved);
     for (struct rj_cursor *cursor;
          (cursor = RJ_LIST_FIRST(struct rj_cursor, &waiting, unsaved_link));) {
-        int64_t queue_offset = cursor->queue_offset;
+        struct rj_change change = rj_cursor_change(cursor);
+        bool is_local = cursor->is_local;
+        rj_feeds_note(store, &change);
         rj_list_move(&saving, &cursor->unsaved_link);
         rj_state_unlock(store);
-        rj_offsets_put_row(&txn, cursor->queue, group_of(cursor), queue_offset);
+        put_row(&txn, cursor->queue, change.text, change.numbers[1], is_local);
         rj_state_lock(store);
     }
     rj_state_unlock(store);
@@ -168,7 +237,7 @@ static rj_status load_offset(void *topics_by_id, rj_str key, rj_str value, rj_er
     struct rj_queue *queue;
     RJ_TRY(rj_queue_of_key(topics_by_id, key, &queue, err));
     rj_str group = {key.data + RJ_QUEUE_KEY_BYTES, key.size - RJ_QUEUE_KEY_BYTES};
-    if (group.size > RJ_GROUP_MAX_BYTES || value.size < 8)
+    if (group.size > RJ_GROUP_MAX_BYTES || value.size < OFFSET_BYTES)
         return rj_error_set(err, RJ_ECORRUPT, "a consumer offset's row is malformed");
     if (!queue)
         return RJ_OK;
@@ -176,6 +245,7 @@ static rj_status load_offset(void *topics_by_id, rj_str key, rj_str value, rj_er
     if (!cursor)
         return rj_error_nomem(err);
     cursor->queue_offset = rj_get_i64(value.data);
+    cursor->is_local = value.size > OFFSET_BYTES;
     return RJ_OK;
 }
 
@@ -189,40 +259,52 @@ rj_status rj_store_put_group(rj_store *store, rj_str group, rj_str json, rj_erro
     RJ_TRY(rj_name_check("group", group, RJ_GROUP_MAX_BYTES, err));
     rj_txn txn = rj_txn_write(store->kv);
     rj_txn_put(&txn, RJ_TABLE_GROUPS, group, json);
-    return rj_txn_commit(&txn, err);
+    RJ_TRY(rj_txn_commit(&txn, err));
+    rj_feeds_tell(store, &(struct rj_change){.kind = RJ_CHANGE_GROUP, .name = group, .text = json});
+    return RJ_OK;
 }
 
+/* Those of a group or, if that is absent, those in doubt. */
 static void collect_cursors(rj_store *store, rj_str group, rj_buf *cursors)
 {
     rj_state_lock(store);
     RJ_HASH_EACH (struct rj_topic, topic, store->topics) {
         RJ_QUEUES_EACH (queue, topic) {
-            struct rj_cursor **link = link_to(queue, group);
-            if (*link)
-                rj_buf_add(cursors, link, sizeof(struct rj_cursor *));
+            for (struct rj_cursor *cursor = queue->cursors; cursor; cursor = cursor->next) {
+                if (group.data ? rj_str_equal(group, group_of(cursor))
+                               : cursor->is_doubted && !cursor->is_local)
+                    rj_buf_add(cursors, &cursor, sizeof(struct rj_cursor *));
+            }
         }
     }
     rj_state_unlock(store);
 }
 
-static rj_status delete_group(rj_store *store, rj_str group, struct rj_cursor **cursors,
-                              size_t count, rj_error *err)
+/* Under the catalog lock. Deletes the group too, unless that is absent, and frees the list. */
+static rj_status delete_cursors(rj_store *store, rj_str group, rj_buf *list, rj_error *err)
 {
-    rj_txn txn = rj_txn_write(store->kv);
-    rj_txn_delete(&txn, RJ_TABLE_GROUPS, group);
-    for (size_t i = 0; i < count; i++) {
-        struct offset_key key;
-        rj_txn_delete(&txn, RJ_TABLE_OFFSETS, key_of(cursors[i], &key));
+    struct rj_cursor **cursors = RJ_BUF_ITEMS(list, struct rj_cursor *);
+    size_t count = RJ_BUF_COUNT(list, struct rj_cursor *);
+    rj_status rc = list->failed ? rj_error_nomem(err) : RJ_OK;
+    if (rc == RJ_OK) {
+        rj_txn txn = rj_txn_write(store->kv);
+        if (group.data)
+            rj_txn_delete(&txn, RJ_TABLE_GROUPS, group);
+        for (size_t i = 0; i < count; i++) {
+            struct offset_key key;
+            rj_txn_delete(&txn, RJ_TABLE_OFFSETS, key_of(cursors[i], &key));
+        }
+        rc = rj_txn_commit(&txn, err);
     }
-    RJ_TRY(rj_txn_commit(&txn, err));
     rj_state_lock(store);
-    for (size_t i = 0; i < count; i++) {
-        *link_to(cursors[i]->queue, group) = cursors[i]->next;
+    for (size_t i = 0; i < count && rc == RJ_OK; i++) {
+        *link_to(cursors[i]->queue, group_of(cursors[i])) = cursors[i]->next;
         rj_list_remove(&cursors[i]->unsaved_link);
         free(cursors[i]);
     }
     rj_state_unlock(store);
-    return RJ_OK;
+    rj_buf_free(list);
+    return rc;
 }
 
 rj_status rj_store_delete_group(rj_store *store, rj_str group, bool with_offsets, rj_error *err)
@@ -232,12 +314,21 @@ rj_status rj_store_delete_group(rj_store *store, rj_str group, bool with_offsets
     pthread_mutex_lock(&store->catalog_lock);
     if (with_offsets)
         collect_cursors(store, group, &cursors);
-    rj_status rc = cursors.failed
-                       ? rj_error_nomem(err)
-                       : delete_group(store, group, RJ_BUF_ITEMS(&cursors, struct rj_cursor *),
-                                      RJ_BUF_COUNT(&cursors, struct rj_cursor *), err);
+    rj_status rc = delete_cursors(store, group, &cursors, err);
+    if (rc == RJ_OK)
+        rj_feeds_tell(store,
+                      &(struct rj_change){RJ_CHANGE_GROUP_GONE, group, RJ_NO_STR, {with_offsets}});
     pthread_mutex_unlock(&store->catalog_lock);
-    rj_buf_free(&cursors);
+    return rc;
+}
+
+rj_status rj_offsets_drop_doubted(rj_store *store, rj_error *err)
+{
+    rj_buf cursors = {0};
+    pthread_mutex_lock(&store->catalog_lock);
+    collect_cursors(store, RJ_NO_STR, &cursors);
+    rj_status rc = delete_cursors(store, RJ_NO_STR, &cursors, err);
+    pthread_mutex_unlock(&store->catalog_lock);
     return rc;
 }
 

@@ -1,5 +1,7 @@
 #include "storage/pending_state.h"
 
+#include "storage/change.h"
+#include "storage/flush.h"
 #include "storage/meta.h"
 #include "storage/pending.h"
 #include "storage/scan.h"
@@ -149,6 +151,8 @@ static rj_status load_row(void *context, rj_str key, rj_str bits, rj_error *err)
     rj_pending_id first = key.size == KEY_BYTES ? rj_get_i64(key.data) : -1;
     if (first < 0 || first >= RJ_PENDING_END || first % RJ_PAGE_IDS != 0 || bits.size != BITS_BYTES)
         return rj_error_set(err, RJ_ECORRUPT, "a row of the pending messages is damaged");
+    if (rj_pending_page_find(set, first))
+        return rj_error_set(err, RJ_ECORRUPT, "a row of the pending messages comes twice");
     struct rj_pending_page *page = rj_pending_page_get(set, first);
     if (!page)
         return rj_error_nomem(err);
@@ -170,6 +174,66 @@ rj_status rj_pending_load(rj_store *store, rj_txn *txn, rj_error *err)
     return rj_txn_each(txn, RJ_TABLE_PENDING, load_row, &store->pending.set, err);
 }
 
+void rj_pending_describe(const rj_store *store, rj_buf *changes)
+{
+    const struct rj_pending_set *set = &store->pending.set;
+    for (size_t i = 0; i < rj_pending_page_count(set); i++) {
+        char row[ROW_BYTES];
+        encode_row(rj_pending_page_at(set, i), row);
+        struct rj_change change = {.kind = RJ_CHANGE_PENDING, .text = {row, sizeof row}};
+        if (rj_pending_page_at(set, i)->count > 0)
+            rj_change_put(changes, &change);
+    }
+}
+
+static bool has_just(const struct rj_pending_set *set, const struct rj_pending_set *wanted)
+{
+    for (size_t i = 0; i < rj_pending_page_count(wanted); i++) {
+        const struct rj_pending_page *theirs = rj_pending_page_at(wanted, i);
+        const struct rj_pending_page *ours = rj_pending_page_find(set, theirs->first);
+        if (!ours || memcmp(ours->waiting, theirs->waiting, sizeof ours->waiting) != 0)
+            return false;
+    }
+    return set->count == wanted->count;
+}
+
+/* Leaves the old set in `set`. */
+static rj_status install(rj_store *store, struct rj_pending_set *set, int64_t bytes, rj_error *err)
+{
+    struct rj_pending *pending = &store->pending;
+    RJ_TRY(rj_flush(store, err));
+    rj_txn txn = rj_txn_write(store->kv);
+    rj_pending_put_all(set, store->written, bytes, &txn);
+    RJ_TRY(rj_txn_commit(&txn, err));
+    rj_state_lock(store);
+    struct rj_pending_set old = pending->set;
+    pending->set = *set;
+    pending->bytes = bytes;
+    pending->saved_log_offset = store->written;
+    rj_state_unlock(store);
+    *set = old;
+    return RJ_OK;
+}
+
+rj_status rj_pending_replace(rj_store *store, rj_str rows, int64_t bytes, rj_error *err)
+{
+    struct rj_pending_set set = {0};
+    rj_status rc = RJ_OK;
+    for (size_t at = 0; at + ROW_BYTES <= rows.size && rc == RJ_OK; at += ROW_BYTES)
+        rc = load_row(&set, (rj_str){rows.data + at, KEY_BYTES},
+                      (rj_str){rows.data + at + KEY_BYTES, BITS_BYTES}, err);
+    rj_state_lock(store);
+    bool differs = !has_just(&store->pending.set, &set);
+    rj_state_unlock(store);
+    if (rc == RJ_OK && differs) {
+        pthread_mutex_lock(&store->checkpoint_lock);
+        rc = install(store, &set, bytes, err);
+        pthread_mutex_unlock(&store->checkpoint_lock);
+    }
+    rj_pending_set_free(&set);
+    return rc;
+}
+
 /* `cut_from` has, for each line, the first of its ids that are being cut. */
 static bool undo_record(rj_store *store, const struct rj_record *record, rj_pending_id *cut_from)
 {
@@ -181,7 +245,8 @@ static bool undo_record(rj_store *store, const struct rj_record *record, rj_pend
         cut_from[rj_line_of(id)] = RJ_MIN(cut_from[rj_line_of(id)], id);
         put(pending, id, false, record->size_bytes, -1);
     }
-    if (!digest.settles || digest.settled_id >= cut_from[rj_line_of(digest.settled_id)])
+    if (!digest.settles || !rj_stamps_cover_locked(store, record->log_offset) ||
+        digest.settled_id >= cut_from[rj_line_of(digest.settled_id)])
         return true;
     if (!rj_pending_page_get(&pending->set, digest.settled_id))
         return false;

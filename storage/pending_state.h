@@ -31,6 +31,12 @@ void rj_pending_put_all(const struct rj_pending_set *set, int64_t log_offset, in
                         rj_txn *txn);
 rj_status rj_pending_load(rj_store *store, rj_txn *txn, rj_error *err);
 
+/* A replica cannot tell from the log what Apache has settled, so it is given the whole set. The
+ * first adds its rows as changes, under the state lock. The second is for the replica's writer,
+ * once its log ends where the master's did. */
+void rj_pending_describe(const rj_store *store, rj_buf *changes);
+rj_status rj_pending_replace(rj_store *store, rj_str rows, int64_t bytes, rj_error *err);
+
 /* For a truncation: takes back, in memory, what the records from `log_offset` on have done. */
 rj_status rj_pending_undo(rj_store *store, int64_t log_offset, rj_error *err);
 

@@ -214,6 +214,14 @@ static void set_positions(rj_store *store, int64_t log_offset)
     rj_state_unlock(store);
 }
 
+static void set_confirm_limit(rj_store *store, int64_t log_offset)
+{
+    rj_state_lock(store);
+    store->confirm_limit = log_offset;
+    rj_advance_confirmed(store);
+    rj_state_unlock(store);
+}
+
 /* A killed process leaves bytes that are not synced; nothing may rest on them until they are. */
 static rj_status secure(rj_store *store, int64_t log_offset, rj_error *err)
 {
@@ -306,7 +314,8 @@ static void restore_numbering(struct recovery *recovery)
 static rj_status recover(struct recovery *recovery, rj_error *err)
 {
     rj_store *store = recovery->store;
-    recovery->replay_from = RJ_MAX(store->checkpoint.applied, store->log.start);
+    recovery->replay_from =
+        RJ_MAX(RJ_MIN(recovery->replay_from, store->checkpoint.applied), store->log.start);
     RJ_TRY(rewind_queues(recovery, err));
     /* The keys in memory are dropped, since the replay brings them again. */
     RJ_TRY(rj_keys_rewind(store, RJ_MIN(store->indexed_log_offset, recovery->limit), err));
@@ -338,9 +347,10 @@ static rj_status recover(struct recovery *recovery, rj_error *err)
                                       : RJ_OK;
 }
 
-static rj_status recover_to(rj_store *store, int64_t limit, rj_error *err)
+/* The replay begins at `from`, at the latest. */
+static rj_status recover_to(rj_store *store, int64_t from, int64_t limit, rj_error *err)
 {
-    struct recovery recovery = {.store = store, .limit = limit};
+    struct recovery recovery = {.store = store, .limit = limit, .replay_from = from};
     rj_status rc = recover(&recovery, err);
     rj_buf_free(&recovery.emptied);
     rj_buf_free(&recovery.hashes);
@@ -366,10 +376,16 @@ rj_status rj_recover(rj_store *store, rj_error *err)
             "%s is missing, though the log had reached %" PRId64
             "; check storePathCommitLog, or to do without the log, remove ramjet/ too",
             rj_segment_path(&store->log, store->log.allocated, &path), store->checkpoint.durable);
-    RJ_TRY(recover_to(store, NO_LIMIT, err));
+    int64_t confirm_limit = store->conf->awaits_replicas
+                                ? RJ_MAX(store->checkpoint.applied, store->log.start)
+                                : NO_LIMIT;
+    set_confirm_limit(store, confirm_limit);
+    RJ_TRY(recover_to(store, NO_LIMIT, NO_LIMIT, err));
+    set_confirm_limit(store, NO_LIMIT); /* These two read all of the log, and file nothing. */
     if (store->log.start > 0)
         RJ_TRY(raise_floors(store, err));
     RJ_TRY(rj_apache_adopt(store, err));
+    set_confirm_limit(store, confirm_limit);
     return rj_pending_clamp(store, err);
 }
 
@@ -388,29 +404,39 @@ static rj_status check_cut(rj_store *store, int64_t log_offset, rj_error *err)
                     : rj_error_set(err, RJ_EINVAL, "no record begins at %" PRId64, log_offset);
 }
 
+/* Under all locks. */
+static rj_status recover_in_use(rj_store *store, int64_t from, int64_t limit, rj_error *err)
+{
+    if (store->confirm_limit != NO_LIMIT && store->confirm_limit > limit)
+        set_confirm_limit(store, limit);
+    rj_error why;
+    /* Filing first spares the replay of old tails. */
+    rj_status rc = rj_checkpoint_locked(store, RJ_FILE_ALL_TAILS, &why);
+    if (rc == RJ_OK)
+        rc = recover_to(store, from, limit, &why);
+    if (rc == RJ_OK)
+        rc = rj_pending_clamp(store, &why);
+    if (rc == RJ_OK)
+        return RJ_OK;
+    rj_store_fail(store, &why);
+    return rj_error_set(err, rc, "%s", why.text);
+}
+
 rj_status rj_store_truncate(rj_store *store, int64_t log_offset, rj_error *err)
 {
-    pthread_mutex_lock(&store->clean_lock);
-    pthread_mutex_lock(&store->checkpoint_lock);
-    pthread_mutex_lock(&store->catalog_lock);
-    pthread_mutex_lock(&store->append_lock);
+    rj_store_lock_all(store);
     rj_status rc = check_cut(store, log_offset, err);
-    if (rc == RJ_OK && log_offset < store->written) {
-        rj_error why;
-        /* Filing first spares the replay of old tails. */
-        rc = rj_checkpoint_locked(store, RJ_FILE_ALL_TAILS, &why);
-        if (rc == RJ_OK)
-            rc = recover_to(store, log_offset, &why);
-        if (rc == RJ_OK)
-            rc = rj_pending_clamp(store, &why);
-        if (rc != RJ_OK) {
-            rj_store_fail(store, &why);
-            rj_error_format(err, "truncate the log: %s", why.text);
-        }
-    }
-    pthread_mutex_unlock(&store->append_lock);
-    pthread_mutex_unlock(&store->catalog_lock);
-    pthread_mutex_unlock(&store->checkpoint_lock);
-    pthread_mutex_unlock(&store->clean_lock);
+    if (rc == RJ_OK && log_offset < store->written &&
+        (rc = recover_in_use(store, NO_LIMIT, log_offset, err)) != RJ_OK)
+        rj_error_prefix(err, "truncate the log");
+    rj_store_unlock_all(store);
+    return rc;
+}
+
+rj_status rj_store_replay(rj_store *store, int64_t log_offset, rj_error *err)
+{
+    rj_store_lock_all(store);
+    rj_status rc = recover_in_use(store, log_offset, store->written, err);
+    rj_store_unlock_all(store);
     return rc;
 }

@@ -17,4 +17,8 @@ rj_status rj_recover(rj_store *store, rj_error *err);
  * nothing; after any other the store takes no writes until it is reopened. */
 rj_status rj_store_truncate(rj_store *store, int64_t log_offset, rj_error *err);
 
+/* Applies the log again from the record at `log_offset` on, for the sake of topics that a replica
+ * has come to know late. After a failure the store takes no writes until it is reopened. */
+rj_status rj_store_replay(rj_store *store, int64_t log_offset, rj_error *err);
+
 #endif

@@ -236,6 +236,19 @@ rj_status rj_commitlog_drop_first(struct rj_commitlog *log, int64_t patience_ms,
     return rj_commitlog_finish_drops(log, err);
 }
 
+rj_status rj_commitlog_move(struct rj_commitlog *log, int64_t start, rj_error *err)
+{
+    rj_commitlog_forget_writes(log);
+    rj_status rc = RJ_OK;
+    pthread_mutex_lock(&log->prepare_lock);
+    while (log->allocated > log->start && rc == RJ_OK)
+        rc = remove_segment(log, log->allocated -= log->segment_bytes, err);
+    if (rc == RJ_OK)
+        log->start = log->allocated = log->zeroed = start;
+    pthread_mutex_unlock(&log->prepare_lock);
+    return rc == RJ_OK ? rj_commitlog_prepare(log, start, err) : rc;
+}
+
 static rj_status erase_after(struct rj_commitlog *log, int64_t end, rj_error *err)
 {
     RJ_TRY(rj_commitlog_expand(log, end, err));

@@ -38,6 +38,9 @@ rj_status rj_commitlog_expand(struct rj_commitlog *log, int64_t log_offset, rj_e
 rj_status rj_commitlog_drop_first(struct rj_commitlog *log, int64_t patience_ms, rj_error *err);
 rj_status rj_commitlog_finish_drops(struct rj_commitlog *log, rj_error *err);
 
+/* Removes the segments of a log that holds nothing, and makes its first one at `start`. */
+rj_status rj_commitlog_move(struct rj_commitlog *log, int64_t start, rj_error *err);
+
 /* Durably makes `end` the end of the log. No write or sync may be under way. */
 rj_status rj_commitlog_cut(struct rj_commitlog *log, int64_t end, rj_error *err);
 

@@ -69,7 +69,9 @@ static rj_store *store_new(const char *directory, const rj_store_conf *conf)
     rj_list_init(&store->unfiled);
     rj_list_init(&store->unsaved);
     rj_list_init(&store->ripening);
-    store->stamped_from = store->room_bytes = INT64_MAX;
+    rj_list_init(&store->feeds);
+    store->stamped_from = store->room_bytes = store->confirm_limit = INT64_MAX;
+    store->is_replica = store->has_local_cursors = conf->is_replica;
     if (store->log_directory && store->queue_directory && store->index_directory)
         return store;
     rj_store_abandon(store);
@@ -311,6 +313,8 @@ static rj_status open_copying(const char *directory, const rj_store_conf *conf, 
         rj_options_free(&rj_store_options, copy);
         rc = rj_options_copy(&rj_store_options, copy, conf, err);
         copy->logger = conf->logger;
+        copy->is_replica = conf->is_replica;
+        copy->awaits_replicas = conf->awaits_replicas;
         copy->fs = conf->fs;
         copy->no_threads = conf->no_threads;
     }
@@ -348,6 +352,11 @@ int64_t rj_store_now_ms(const rj_store *store)
 
 static rj_status finish(rj_store *store, rj_error *err)
 {
+    /* What the replicas may lack stays out of the queues' files, so those are not for Apache. */
+    if (store->confirm_limit < store->written) {
+        RJ_TRY(rj_store_save_offsets(store, err));
+        return rj_checkpoint(store, RJ_FILE_LONG_TAILS, err);
+    }
     struct rj_handback handback;
     rj_error handback_failure, offsets_failure;
     rj_status handback_rc = rj_handback_prepare(store, &handback, &handback_failure);

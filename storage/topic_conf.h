@@ -21,6 +21,8 @@ struct rj_topic_conf {
     bool ordered;
     bool multi_tag;
     rj_str attributes; /* A JSON object of strings, or empty. */
+    bool has_created;  /* A replica's topic begins where its master's does, not at the log's end. */
+    int64_t created_log_offset;
 };
 
 /* The strings die when it returns. */
