@@ -3,7 +3,7 @@
 #ifndef RJ_STORAGE_SET_ASIDE_H
 #define RJ_STORAGE_SET_ASIDE_H
 
-#include "storage/conf.h"
+#include "storage/store.h"
 
 #define RJ_ASIDE_SUFFIX ".aside"
 
