@@ -2,6 +2,7 @@
 
 #include "storage/apache_files.h"
 #include "storage/apache_settled.h"
+#include "storage/apache_trail.h"
 #include "storage/meta.h"
 #include "storage/pending_state.h"
 #include "storage/scan.h"
@@ -43,6 +44,8 @@ rj_status rj_apache_adoption_put(const struct rj_apache_survey *survey, rj_txn *
         adoption = (struct adoption){.known_end = known->pending.saved_log_offset,
                                      .own_end = own_end,
                                      .follows_stop = !survey->follows_kill};
+    if (!holds)
+        rj_apache_trail_forget(txn);
     int64_t words[ADOPTION_WORDS];
     memcpy(words, &adoption, sizeof words);
     rj_meta_put(txn, META_ADOPTION, words, ADOPTION_WORDS);
@@ -63,6 +66,14 @@ static rj_status place_at(rj_store *store, int line, int64_t log_offset, int64_t
                  : RJ_OK;
 }
 
+static void drop_below(rj_store *store, int line, int64_t place)
+{
+    struct rj_pending_set *set = &store->pending.set;
+    for (rj_pending_id id = rj_pending_id_of(line, 0);
+         (id = rj_pending_set_next(set, id)) < rj_pending_id_of(line, place);)
+        rj_pending_set_put(set, id, false, -1);
+}
+
 /* Drops the waiters below `passed`, and has all later records wait that the set knows nothing of.
  */
 static rj_status open_line(rj_store *store, const struct adoption *adoption, int line,
@@ -71,9 +82,7 @@ static rj_status open_line(rj_store *store, const struct adoption *adoption, int
     struct rj_pending_set *set = &store->pending.set;
     int64_t end = RJ_MIN(rj_line_range(store, line).max, RJ_LINE_LENGTH), place;
     passed = RJ_MIN(RJ_MAX(passed, 0), end);
-    for (rj_pending_id id = rj_pending_id_of(line, 0);
-         (id = rj_pending_set_next(set, id)) < rj_pending_id_of(line, passed);)
-        rj_pending_set_put(set, id, false, -1);
+    drop_below(store, line, passed);
     RJ_TRY(place_at(store, line, adoption->known_end, &place, err));
     for (place = RJ_MAX(place, passed); place < end; place++) {
         if (!rj_pending_page_get(set, rj_pending_id_of(line, place)))
@@ -104,16 +113,14 @@ static rj_status drop_those_due(rj_store *store, int line, rj_error *err)
 static rj_status open_level(rj_store *store, const struct adoption *adoption, int line,
                             const json_t *offsets, rj_error *err)
 {
-    char level[RJ_INT_TEXT_MAX + 1];
-    *rj_put_int(level, rj_queue_of_line(line) + 1) = '\0';
     struct rj_range range = rj_line_range(store, line);
-    int64_t passed = rj_json_int(offsets, level, 0);
+    int64_t passed = rj_delay_progress_of(offsets, line);
     if (passed <= range.max)
         return open_line(store, adoption, line, passed, err);
     rj_log(store->logger, RJ_LOG_WARN,
-           "delayOffset.json has %" PRId64 " for level %s, whose queue ends at %" PRId64
+           "delayOffset.json has %" PRId64 " for level %d, whose queue ends at %" PRId64
            "; correcting it",
-           passed, level, range.max);
+           passed, rj_queue_of_line(line) + 1, range.max);
     RJ_TRY(open_line(store, adoption, line, range.min, err));
     return drop_those_due(store, line, err);
 }
@@ -169,7 +176,7 @@ static rj_status add_up_bytes(rj_store *store, int64_t *bytes, rj_error *err)
     return RJ_OK;
 }
 
-static rj_status commit(rj_store *store, const struct adoption *adoption, rj_error *err)
+static rj_status commit(rj_store *store, bool follows_stop, rj_error *err)
 {
     struct rj_pending *pending = &store->pending;
     struct rj_tallies tallies;
@@ -177,13 +184,14 @@ static rj_status commit(rj_store *store, const struct adoption *adoption, rj_err
     RJ_TRY(add_up_bytes(store, &bytes, err));
     RJ_TRY(rj_tallies_get(store, &tallies, err));
     for (int line = 0; line < RJ_TALLIED_LINES; line++) {
-        bool is_exact = adoption->follows_stop && tallies.of_line[line] != RJ_INEXACT;
+        bool is_exact = follows_stop && tallies.of_line[line] != RJ_INEXACT;
         tallies.of_line[line] = is_exact ? rj_line_tally(store, line) : RJ_INEXACT;
     }
     rj_txn txn = rj_txn_write(store->kv);
     rj_pending_put_all(&pending->set, store->written, bytes, &txn);
     rj_tallies_put(&txn, &tallies);
     rj_txn_delete(&txn, RJ_TABLE_META, RJ_STR(META_ADOPTION));
+    rj_apache_trail_forget(&txn);
     RJ_TRY(rj_txn_commit(&txn, err));
     pending->bytes = bytes;
     pending->saved_log_offset = store->written;
@@ -202,22 +210,55 @@ static void report(rj_store *store)
                set->count - timers - halves, timers, halves);
 }
 
+/* The set has every record that came from the master, so there is only dropping to do. */
+static rj_status follow_trail(rj_store *store, const struct rj_apache_trail *trail, rj_error *err)
+{
+    const struct rj_apache_progress *progress = &trail->progress;
+    for (int line = 0; line < RJ_LINE_COUNT; line++) {
+        if (line != RJ_LINE_TIMERS)
+            drop_below(store, line, progress->passed[line]);
+    }
+    struct rj_apache_turn turn = {store,
+                                  RJ_MAX(trail->log_offset, store->log.start),
+                                  NOTES_MAX,
+                                  {progress->passed[RJ_LINE_TIMERS], progress->timer_slot_ms}};
+    RJ_TRY(rj_apache_drop_settled_timers(turn, err));
+    return rj_apache_drop_settled_halves(turn, err);
+}
+
+static rj_status follow_import(rj_store *store, const struct adoption *adoption, rj_error *err)
+{
+    struct rj_apache_turn turn = {.store = store,
+                                  .log_offset = RJ_MAX(adoption->known_end, store->log.start),
+                                  .notes_max = NOTES_MAX};
+    RJ_TRY(rj_timer_progress_load(store, &turn.fired, err));
+    RJ_TRY(open_lines(store, adoption, err));
+    RJ_TRY(drop_what_ramjet_settled(store, adoption, err));
+    RJ_TRY(rj_apache_drop_settled_timers(turn, err));
+    return rj_apache_drop_settled_halves(turn, err);
+}
+
 rj_status rj_apache_adopt(rj_store *store, rj_error *err)
 {
     struct adoption adoption;
     rj_txn txn = rj_txn_read(store->kv);
     rj_status rc = get_adoption(&txn, &adoption, err);
     rj_txn_abort(&txn);
-    if (rc != RJ_OK || adoption.known_end == ABSENT)
+    RJ_TRY(rc);
+    struct rj_apache_trail trail;
+    rc = rj_apache_trail_get(store, &trail, err);
+    if (rc != RJ_OK && rc != RJ_ENOTFOUND)
         return rc;
-    struct rj_apache_turn turn = {store, RJ_MAX(adoption.known_end, store->log.start), NOTES_MAX};
-    RJ_TRY(open_lines(store, &adoption, err));
-    RJ_TRY(drop_what_ramjet_settled(store, &adoption, err));
-    RJ_TRY(rj_apache_drop_settled_timers(turn, err));
-    RJ_TRY(rj_apache_drop_settled_halves(turn, err));
+    bool has_trail = rc == RJ_OK, has_import = adoption.known_end != ABSENT;
+    if (!has_trail && !has_import)
+        return RJ_OK;
+    if (has_trail) /* With both, Apache has run on the store of a slave. */
+        RJ_TRY(follow_trail(store, &trail, err));
+    if (has_import)
+        RJ_TRY(follow_import(store, &adoption, err));
     /* Now, or after a kill an offset past the end would pass over the messages to come. */
     RJ_TRY(rj_delay_progress_save(store, err));
-    RJ_TRY(commit(store, &adoption, err));
+    RJ_TRY(commit(store, adoption.follows_stop && !has_trail, err));
     report(store);
     return RJ_OK;
 }

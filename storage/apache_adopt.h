@@ -11,7 +11,8 @@
 /* Part of the import's commit. */
 rj_status rj_apache_adoption_put(const struct rj_apache_survey *survey, rj_txn *txn, rj_error *err);
 
-/* Once the log has been replayed. Does nothing unless an import has left its note. */
+/* Once the log has been replayed. Does nothing unless an import has left its note, or following
+ * an Apache master its trail (apache_trail.h). */
 rj_status rj_apache_adopt(rj_store *store, rj_error *err);
 
 #endif

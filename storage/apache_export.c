@@ -1,17 +1,19 @@
 #include "storage/apache_export.h"
 
 #include "common/clock.h"
+#include "storage/apache_echo.h"
 #include "storage/apache_files.h"
 #include "storage/apache_handback.h"
+#include "storage/floors.h"
 #include "storage/offsets.h"
 
 enum { CHECKPOINT_FILE_BYTES = 4096 };
 
-static void put_data_version(rj_buf *out)
+static void put_data_version(rj_buf *out, int64_t counter, int64_t time_ms)
 {
     rj_json_open_object(out, "dataVersion");
-    rj_json_put_int(out, "counter", 1);
-    rj_json_put_int(out, "timestamp", rj_wall_ms());
+    rj_json_put_int(out, "counter", counter);
+    rj_json_put_int(out, "timestamp", time_ms);
     rj_json_close_object(out);
 }
 
@@ -43,8 +45,9 @@ rj_status rj_apache_topics(rj_store *store, rj_buf *out, rj_error *err)
 rj_status rj_apache_table_json(rj_store *store, rj_apache_table *table, rj_buf *out, rj_error *err)
 {
     rj_json_begin(out);
-    put_data_version(out);
     RJ_TRY(table(store, out, err));
+    /* A slave of Apache's empties its table and fills it again whenever this differs. */
+    put_data_version(out, rj_apache_fingerprint(rj_buf_str(out)), 0);
     rj_json_close_object(out);
     return out->failed ? rj_error_nomem(err) : RJ_OK;
 }
@@ -60,7 +63,8 @@ static int compare_cursors(const void *a, const void *b)
 }
 
 /* Apache keys them by "topic@group", and then by queue. */
-static void put_topic_offsets(const struct rj_topic *topic, rj_buf *cursors, rj_buf *out)
+static void put_topic_offsets(const struct rj_topic *topic, bool is_for_file, rj_buf *cursors,
+                              rj_buf *out)
 {
     cursors->size = 0;
     RJ_QUEUES_EACH (queue, topic) {
@@ -82,11 +86,46 @@ static void put_topic_offsets(const struct rj_topic *topic, rj_buf *cursors, rj_
             rj_json_bare_key(out, sorted[i]->queue->id);
             /* Apache numbers a queue that has no file from 0 again. */
             const struct rj_consume_queue *entries = &sorted[i]->queue->entries;
-            rj_json_put_int(out, NULL,
-                            entries->filed > entries->origin ? sorted[i]->queue_offset : 0);
+            bool is_unknown = is_for_file && entries->filed == entries->origin;
+            rj_json_put_int(out, NULL, is_unknown ? 0 : sorted[i]->queue_offset);
         }
         rj_json_close_object(out);
     }
+}
+
+static void put_checked(rj_buf *out, rj_str key, int64_t queue_offset)
+{
+    rj_json_key(out, key);
+    rj_json_open_object(out, NULL);
+    rj_json_bare_key(out, 0);
+    rj_json_put_int(out, NULL, queue_offset);
+    rj_json_close_object(out);
+}
+
+rj_status rj_apache_offsets(rj_store *store, rj_buf *out, rj_error *err)
+{
+    rj_buf topics = {0}, cursors = {0};
+    rj_status rc = rj_topics_snapshot(store, &topics, err);
+    rj_json_open_object(out, rj_apache_files[RJ_APACHE_OFFSETS].member);
+    for (size_t i = 0; i < RJ_BUF_COUNT(&topics, struct rj_topic *); i++) {
+        const struct rj_topic *topic = RJ_BUF_ITEMS(&topics, struct rj_topic *)[i];
+        rj_state_lock(store);
+        if (!rj_apache_checks_topic(topic->name))
+            put_topic_offsets(topic, false, &cursors, out);
+        rj_state_unlock(store);
+    }
+    struct rj_apache_progress progress;
+    if (rj_apache_echo_progress(store, &progress)) {
+        put_checked(out, RJ_STR(RJ_TOPIC_HALVES "@" RJ_CHECKING_GROUP_NAME),
+                    progress.passed[RJ_LINE_HALVES]);
+        put_checked(out, RJ_STR(RJ_TOPIC_OPS "@" RJ_CHECKING_GROUP_NAME), progress.passed_ops);
+    }
+    rj_json_close_object(out);
+    if (cursors.failed)
+        rc = rj_error_nomem(err);
+    rj_buf_free(&cursors);
+    rj_topics_release(&topics);
+    return rc;
 }
 
 struct table_file {
@@ -118,7 +157,7 @@ static rj_status put_offsets(rj_store *store, rj_buf *out, rj_error *err)
 {
     rj_buf cursors = {0};
     RJ_HASH_EACH (struct rj_topic, topic, store->topics)
-        put_topic_offsets(topic, &cursors, out);
+        put_topic_offsets(topic, true, &cursors, out);
     rj_status rc = cursors.failed ? rj_error_nomem(err) : RJ_OK;
     rj_buf_free(&cursors);
     return rc;
@@ -149,7 +188,7 @@ static rj_status render(struct table_file *file, enum rj_apache_file which, rj_e
     RJ_TRY(rj_apache_rest_get(file->store, which, &root, err));
     file->rest = json_object_get(root, rj_apache_files[which].member);
     rj_json_begin(&file->text);
-    put_data_version(&file->text);
+    put_data_version(&file->text, 1, rj_wall_ms());
     const char *key;
     json_object_foreach (root, key, value) {
         if (value != file->rest)

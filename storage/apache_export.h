@@ -14,6 +14,8 @@ rj_status rj_apache_export(rj_store *store, const struct rj_handback *handback, 
 /* Apache's tables have one form in their files and on the wire. Any thread; may block. */
 typedef rj_status rj_apache_table(rj_store *store, rj_buf *out, rj_error *err);
 rj_apache_table rj_apache_topics, rj_apache_groups;
+/* For slaves. Those on the halves are of rj_apache_echo_progress. */
+rj_apache_table rj_apache_offsets;
 rj_status rj_apache_table_json(rj_store *store, rj_apache_table *table, rj_buf *out, rj_error *err);
 
 #endif

@@ -1,14 +1,13 @@
 #include "storage/apache_handback.h"
 
-#include "storage/append.h"
+#include "storage/apache_ops.h"
+#include "storage/apache_trail.h"
 #include "storage/carry.h"
 #include "storage/checkpoint.h"
 #include "storage/flush.h"
 #include "storage/offsets.h"
 
 enum {
-    OP_BYTES = 160, /* About. */
-    OPS_PER_BATCH = 4096,
     CARRY_SLICE = 1 << 18,
     /* Apache never looks at a slot before the one that it is given, and the clock may be set. */
     CLOCK_MARGIN_MS = 3600 * 1000,
@@ -78,52 +77,18 @@ static rj_status carry_past_strays(struct packer *packer, int line, rj_error *er
     return RJ_OK;
 }
 
-/* One to a record, since 4.9 ignores a list. */
-static rj_status add_op(rj_batch *batch, int64_t place, rj_error *err)
-{
-    const rj_str nowhere = RJ_STR("\0\0\0\0\0\0\0\0");
-    char body[RJ_INT_TEXT_MAX];
-    struct rj_record op = {.born_ms = rj_store_now_ms(batch->store),
-                           .born_host = nowhere,
-                           .store_host = nowhere,
-                           .body = {body, (size_t)(rj_put_int(body, place) - body)},
-                           .topic = RJ_STR(RJ_TOPIC_OPS)};
-    rj_buf_clear(&batch->properties);
-    rj_properties_add(&batch->properties, RJ_PROPERTY_TAGS, RJ_OP_TAG);
-    rj_properties_add_int(&batch->properties, RJ_PROPERTY_OWN_OP, 1);
-    return rj_batch_add_addressed(batch, op, &batch->properties, err);
-}
-
-static rj_status fill_with_ops(rj_store *store, rj_batch *batch, rj_error *err)
+static rj_status write_ops(rj_store *store, rj_error *err)
 {
     int64_t end = end_of_strays(store, RJ_LINE_HALVES);
+    rj_buf places = {0};
     for (int64_t place = rj_line_front(store, RJ_LINE_HALVES); place < end; place++) {
         rj_pending_id id = rj_pending_id_of(RJ_LINE_HALVES, place);
         const struct rj_pending_page *page = rj_pending_page_find(&store->pending.set, id);
         if (!page || !rj_page_has(page->waiting, id))
-            RJ_TRY(add_op(batch, place, err));
-        if (rj_batch_count(batch) == OPS_PER_BATCH || place + 1 == end) {
-            RJ_TRY(rj_store_write(store, batch, err));
-            rj_batch_clear(batch);
-        }
+            rj_buf_add(&places, &place, sizeof place);
     }
-    return RJ_OK;
-}
-
-static rj_status write_ops(rj_store *store, rj_error *err)
-{
-    const struct rj_topic_conf conf = {.name = RJ_STR(RJ_TOPIC_OPS),
-                                       .read_queue_count = 1,
-                                       .write_queue_count = 1,
-                                       .permission = RJ_PERM_READ | RJ_PERM_WRITE};
-    const struct rj_topic *topic = rj_topic_find(store, conf.name);
-    if (!topic || topic->permission == RJ_PERM_UNLISTED)
-        RJ_TRY(rj_store_put_topics(store, &conf, 1, err));
-    rj_batch *batch;
-    RJ_TRY(rj_batch_new(store, &batch, err));
-    batch->ignores_watermarks = true;
-    rj_status rc = fill_with_ops(store, batch, err);
-    rj_batch_free(batch);
+    rj_status rc = rj_apache_write_ops(store, &places, err);
+    rj_buf_free(&places);
     return rc;
 }
 
@@ -155,8 +120,8 @@ static bool pack_line(struct packer *packer, int line)
         return false;
     }
     /* Ops leave each half where its producer knows it to be. */
-    bool takes_ops = line == RJ_LINE_HALVES && count <= packer->budget_bytes / OP_BYTES;
-    packer->budget_bytes -= takes_ops ? count * OP_BYTES : 0;
+    bool takes_ops = line == RJ_LINE_HALVES && count <= packer->budget_bytes / RJ_OP_BYTES;
+    packer->budget_bytes -= takes_ops ? count * RJ_OP_BYTES : 0;
     rj_error why;
     rj_status rc = takes_ops ? write_ops(store, &why) : carry_past_strays(packer, line, &why);
     count = takes_ops && rc == RJ_OK ? 0 : stray_count(store, line);
@@ -190,6 +155,14 @@ static rj_status prepare_halves(struct packer *packer, int64_t *tally, rj_error 
     return commit_checked(store, halves, rj_line_front(store, RJ_LINE_HALVES), err);
 }
 
+static void resume_timers_at_front(rj_store *store, struct rj_handback *handback)
+{
+    int64_t slot_ms = (rj_store_now_ms(store) - CLOCK_MARGIN_MS) / 1000 * 1000;
+    handback->has_timer_progress = true;
+    handback->timer_progress =
+        (struct rj_timer_progress){rj_line_front(store, RJ_LINE_TIMERS), slot_ms};
+}
+
 static rj_status prepare_timers(struct packer *packer, struct rj_handback *handback, rj_error *err)
 {
     rj_store *store = packer->store;
@@ -203,9 +176,7 @@ static rj_status prepare_timers(struct packer *packer, struct rj_handback *handb
     if (is_usable && *tally == rj_line_tally(store, RJ_LINE_TIMERS))
         return RJ_OK;
     *tally = pack_and_tally(packer, RJ_LINE_TIMERS);
-    handback->has_timer_progress = true;
-    handback->timer_progress = (struct rj_timer_progress){rj_line_front(store, RJ_LINE_TIMERS),
-                                                          (now_ms - CLOCK_MARGIN_MS) / 1000 * 1000};
+    resume_timers_at_front(store, handback);
     return RJ_OK;
 }
 
@@ -214,6 +185,12 @@ rj_status rj_handback_prepare(rj_store *store, struct rj_handback *handback, rj_
     int64_t max_bytes = store->conf->hand_back_max_bytes;
     struct packer packer = {store, max_bytes < 0 ? INT64_MAX : max_bytes};
     *handback = (struct rj_handback){0};
+    /* The log is an Apache master's, and so are the offsets on the halves. */
+    if (rj_apache_trail_exists(store)) {
+        handback->tallies = (struct rj_tallies){{RJ_INEXACT, RJ_INEXACT}};
+        resume_timers_at_front(store, handback);
+        return RJ_OK;
+    }
     RJ_TRY(rj_tallies_get(store, &handback->tallies, err));
     /* The timers first, since among theirs are messages that must not be delivered at all. */
     RJ_TRY(prepare_timers(&packer, handback, err));

@@ -9,7 +9,7 @@
 
 /* The file has the next slot to fire, a position in the wheel's log, and how far this broker and
  * its master have read the queue. */
-enum { SLOT_AT = 0, OWN_OFFSET_AT = 16, MASTER_OFFSET_AT = 24, TIMER_PROGRESS_BYTES = 4096 };
+enum { SLOT_AT = 0, OWN_OFFSET_AT = 16, MASTER_OFFSET_AT = 24, TIMER_FILE_BYTES = 4096 };
 
 enum { SMALL_FILE_MAX_BYTES = 1 << 20 };
 
@@ -63,17 +63,30 @@ int64_t rj_apache_checked_offset(rj_store *store, rj_str topic)
     return found ? rj_store_committed_offset(store, RJ_CHECKING_GROUP, found, 0) : -1;
 }
 
+void rj_timer_progress_encode(char out[RJ_TIMER_PROGRESS_BYTES], struct rj_timer_progress progress)
+{
+    memset(out, 0, RJ_TIMER_PROGRESS_BYTES);
+    rj_put_64(out + SLOT_AT, progress.slot_ms);
+    rj_put_64(out + OWN_OFFSET_AT, progress.queue_offset);
+    rj_put_64(out + MASTER_OFFSET_AT, progress.queue_offset);
+}
+
+struct rj_timer_progress rj_timer_progress_decode(rj_str bytes)
+{
+    if (bytes.size < MASTER_OFFSET_AT + sizeof(int64_t))
+        return (struct rj_timer_progress){0};
+    return (struct rj_timer_progress){
+        RJ_MIN(rj_get_i64(bytes.data + OWN_OFFSET_AT), rj_get_i64(bytes.data + MASTER_OFFSET_AT)),
+        rj_get_i64(bytes.data + SLOT_AT)};
+}
+
 rj_status rj_timer_progress_load(rj_store *store, struct rj_timer_progress *progress, rj_error *err)
 {
     rj_path path;
     rj_buf bytes = {0};
     rj_status rc = rj_fs_load(store->fs, rj_store_path(store, TIMER_PROGRESS_FILE, &path),
                               SMALL_FILE_MAX_BYTES, &bytes, err);
-    *progress = (struct rj_timer_progress){0};
-    if (rc == RJ_OK && bytes.size >= MASTER_OFFSET_AT + sizeof(int64_t))
-        *progress = (struct rj_timer_progress){RJ_MIN(rj_get_i64(bytes.data + OWN_OFFSET_AT),
-                                                      rj_get_i64(bytes.data + MASTER_OFFSET_AT)),
-                                               rj_get_i64(bytes.data + SLOT_AT)};
+    *progress = rj_timer_progress_decode(rc == RJ_OK ? rj_buf_str(&bytes) : RJ_NO_STR);
     rj_buf_free(&bytes);
     return rc == RJ_ENOTFOUND ? RJ_OK : rc;
 }
@@ -82,10 +95,8 @@ rj_status rj_timer_progress_save(rj_store *store, struct rj_timer_progress progr
 {
     static const char *const wheel[] = {"timerlog", "timerwheel", "config/timermetrics",
                                         "config/timermetrics.bak"};
-    char bytes[TIMER_PROGRESS_BYTES] = {0};
-    rj_put_64(bytes + SLOT_AT, progress.slot_ms);
-    rj_put_64(bytes + OWN_OFFSET_AT, progress.queue_offset);
-    rj_put_64(bytes + MASTER_OFFSET_AT, progress.queue_offset);
+    char bytes[TIMER_FILE_BYTES] = {0};
+    rj_timer_progress_encode(bytes, progress);
     /* In this order a crash can only repeat timers: the old progress relies on the wheel. */
     rj_path path;
     RJ_TRY(rj_fs_save(store->fs, rj_store_path(store, TIMER_PROGRESS_FILE, &path),
@@ -107,22 +118,37 @@ static rj_status save_if_changed(rj_fs *fs, const char *path, rj_str text, bool 
     return is_current ? RJ_OK : rj_fs_save(fs, path, text, err);
 }
 
+void rj_delay_progress_put(rj_buf *out, const int64_t passed[RJ_LINE_COUNT])
+{
+    rj_json_open_object(out, rj_apache_files[RJ_APACHE_DELAYS].member);
+    for (int line = RJ_LINE_FIRST_DELAY; line < RJ_LINE_COUNT; line++) {
+        if (passed[line] == 0)
+            continue;
+        rj_json_bare_key(out, rj_queue_of_line(line) + 1);
+        rj_json_put_int(out, NULL, passed[line]);
+    }
+    rj_json_close_object(out);
+}
+
+int64_t rj_delay_progress_of(const json_t *table, int line)
+{
+    char level[RJ_INT_TEXT_MAX + 1];
+    *rj_put_int(level, rj_queue_of_line(line) + 1) = '\0';
+    return rj_json_int(table, level, 0);
+}
+
 rj_status rj_delay_progress_save(rj_store *store, rj_error *err)
 {
     const struct rj_apache_file_names *file = &rj_apache_files[RJ_APACHE_DELAYS];
+    int64_t fronts[RJ_LINE_COUNT] = {0};
     bool is_empty = true;
+    for (int line = RJ_LINE_FIRST_DELAY; line < RJ_LINE_COUNT; line++) {
+        fronts[line] = rj_line_front(store, line);
+        is_empty &= fronts[line] == 0;
+    }
     rj_buf text = {0};
     rj_json_begin(&text);
-    rj_json_open_object(&text, file->member);
-    for (int line = RJ_LINE_FIRST_DELAY; line < RJ_LINE_COUNT; line++) {
-        int64_t front = rj_line_front(store, line);
-        if (front == 0)
-            continue;
-        is_empty = false;
-        rj_json_bare_key(&text, rj_queue_of_line(line) + 1);
-        rj_json_put_int(&text, NULL, front);
-    }
-    rj_json_close_object(&text);
+    rj_delay_progress_put(&text, fronts);
     rj_json_close_object(&text);
     rj_path path;
     rj_status rc = text.failed ? rj_error_nomem(err) : RJ_OK;

@@ -8,7 +8,6 @@ enum { LOOK_BACK_HALVES = 1 << 18 };
 struct review {
     struct rj_apache_turn turn;
     struct rj_sifter sifter;
-    struct rj_timer_progress fired;
     int64_t first_log_offset; /* Of the halves. */
     rj_buf bytes;
 };
@@ -28,20 +27,16 @@ static struct rj_likeness likeness_of(const struct rj_record *record, int64_t ti
         property(record, "UNIQ_KEY"));
 }
 
-static int64_t slot_of(const struct rj_record *timer)
-{
-    return rj_properties_int(timer->properties, RJ_STR("TIMER_OUT_MS"), 0);
-}
-
 static struct rj_likeness timer_likeness(const struct rj_record *timer)
 {
-    return rj_likeness_with(likeness_of(timer, slot_of(timer)), property(timer, "REAL_TOPIC"));
+    return rj_likeness_with(likeness_of(timer, rj_timer_slot_of(timer)),
+                            property(timer, "REAL_TOPIC"));
 }
 
 /* A cancel names a key, or "topic+key", depending on Apache's release and settings. */
 static bool is_timer_struck(struct rj_sifter *sifter, const struct rj_record *timer)
 {
-    struct rj_likeness slot = rj_likeness_at(slot_of(timer));
+    struct rj_likeness slot = rj_likeness_at(rj_timer_slot_of(timer));
     struct rj_likeness topic =
         rj_likeness_with(rj_likeness_with(slot, property(timer, "REAL_TOPIC")), RJ_STR("+"));
     rj_str key = property(timer, "UNIQ_KEY");
@@ -54,10 +49,10 @@ static bool is_timer_struck(struct rj_sifter *sifter, const struct rj_record *ti
 static rj_status see_timer(void *context, const struct rj_record *timer, rj_error *err)
 {
     struct review *review = context;
-    int64_t slot_ms = slot_of(timer);
-    rj_str cancelled = property(timer, "TIMER_DEL_UNIQKEY");
-    bool has_fired =
-        timer->queue_offset < review->fired.queue_offset && slot_ms < review->fired.slot_ms;
+    int64_t slot_ms = rj_timer_slot_of(timer);
+    rj_str cancelled = rj_properties_find(timer->properties, RJ_PROPERTY_TIMER_CANCELS);
+    bool has_fired = timer->queue_offset < review->turn.fired.queue_offset &&
+                     slot_ms < review->turn.fired.slot_ms;
     if (has_fired || cancelled.data)
         rj_sifter_drop(&review->sifter, timer->queue_offset);
     if (has_fired)
@@ -73,9 +68,9 @@ static rj_status see_timer(void *context, const struct rj_record *timer, rj_erro
 static rj_status review_timers(struct review *review, rj_error *err)
 {
     rj_store *store = review->turn.store;
-    RJ_TRY(rj_timer_progress_load(store, &review->fired, err));
     /* What has left the log cannot be asked for its slot. */
-    int64_t gone = RJ_MIN(review->fired.queue_offset, rj_line_range(store, RJ_LINE_TIMERS).min);
+    int64_t gone =
+        RJ_MIN(review->turn.fired.queue_offset, rj_line_range(store, RJ_LINE_TIMERS).min);
     for (int64_t place; (place = rj_line_front(store, RJ_LINE_TIMERS)) < gone;)
         rj_sifter_drop(&review->sifter, place);
     RJ_TRY(rj_each_waiter(store, RJ_LINE_TIMERS, 0, see_timer, review, err));

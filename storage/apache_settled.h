@@ -11,6 +11,7 @@ struct rj_apache_turn {
     rj_store *store;
     int64_t log_offset; /* What Apache wrote below this has been acted on before. */
     size_t notes_max;   /* Bounds the memory, at 32 bytes each. */
+    struct rj_timer_progress fired;
 };
 
 /* Those that it has fired, cancelled, or rolled into a copy; and the cancels themselves. */

@@ -114,19 +114,15 @@ static int32_t queue_count_in(const json_t *json, const char *key)
     return (int32_t)RJ_MAX(0, rj_json_int(json, key, APACHE_QUEUE_COUNT));
 }
 
-/* Leaves in `json` the members that Ramjet does not know. */
-static void put_listed_topic(struct writer *writer, json_t *json)
+struct rj_topic_conf rj_apache_topic_conf(rj_str name, const json_t *json, rj_buf *text)
 {
     static const char *const filter_types[] = {"SINGLE_TAG", "MULTI_TAG"};
-    static const char *const members[] = {"attributes",    "order",           "perm",
-                                          "readQueueNums", "topicFilterType", "topicName",
-                                          "topicSysFlag",  "writeQueueNums"};
-    writer->text.size = 0;
+    text->size = 0;
     const json_t *attributes = json_object_get(json, "attributes");
     if (json_object_size(attributes) > 0)
-        rj_apache_json_add(&writer->text, attributes);
-    struct rj_topic_conf conf = {
-        .name = writer->topic.name,
+        rj_apache_json_add(text, attributes);
+    return (struct rj_topic_conf){
+        .name = name,
         .read_queue_count = queue_count_in(json, "readQueueNums"),
         .write_queue_count = queue_count_in(json, "writeQueueNums"),
         .permission =
@@ -134,7 +130,16 @@ static void put_listed_topic(struct writer *writer, json_t *json)
         .sys_flag = (int32_t)rj_json_int(json, "topicSysFlag", 0),
         .ordered = rj_json_bool(json, "order", false),
         .multi_tag = rj_json_enum(json, "topicFilterType", filter_types, 2, 0) == 1,
-        .attributes = rj_buf_str(&writer->text)};
+        .attributes = rj_buf_str(text)};
+}
+
+/* Leaves in `json` the members that Ramjet does not know. */
+static void put_listed_topic(struct writer *writer, json_t *json)
+{
+    static const char *const members[] = {"attributes",    "order",           "perm",
+                                          "readQueueNums", "topicFilterType", "topicName",
+                                          "topicSysFlag",  "writeQueueNums"};
+    struct rj_topic_conf conf = rj_apache_topic_conf(writer->topic.name, json, &writer->text);
     put_known_topic(writer, &conf);
     for (size_t i = 0; i < RJ_COUNT(members); i++)
         json_object_del(json, members[i]);

@@ -27,4 +27,7 @@ rj_status rj_apache_tables_keep_numbering(const struct rj_apache_tables *tables,
 rj_status rj_apache_tables_put(struct rj_apache_tables *tables,
                                const struct rj_apache_survey *survey, rj_txn *txn, rj_error *err);
 
+/* Reads a TopicConfig. Its attributes replace what `text` holds, which may fail. */
+struct rj_topic_conf rj_apache_topic_conf(rj_str name, const json_t *json, rj_buf *text);
+
 #endif

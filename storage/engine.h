@@ -149,6 +149,8 @@ struct rj_store {
     atomic_bool full; /* Appends are refused until there is room. */
     rj_error full_cause;
 
+    struct rj_apache_echo *apache_echo;
+
     rj_worker flusher, preparer, checkpointer, offset_saver, cleaner;
     rj_log_limit complaints, loss_reports;
 };

@@ -1,5 +1,6 @@
 #include "storage/pending_state.h"
 
+#include "storage/apache_trail.h"
 #include "storage/change.h"
 #include "storage/flush.h"
 #include "storage/meta.h"
@@ -204,6 +205,7 @@ static rj_status install(rj_store *store, struct rj_pending_set *set, int64_t by
     RJ_TRY(rj_flush(store, err));
     rj_txn txn = rj_txn_write(store->kv);
     rj_pending_put_all(set, store->written, bytes, &txn);
+    rj_apache_trail_forget(&txn);
     RJ_TRY(rj_txn_commit(&txn, err));
     rj_state_lock(store);
     struct rj_pending_set old = pending->set;
@@ -225,7 +227,7 @@ rj_status rj_pending_replace(rj_store *store, rj_str rows, int64_t bytes, rj_err
     rj_state_lock(store);
     bool differs = !has_just(&store->pending.set, &set);
     rj_state_unlock(store);
-    if (rc == RJ_OK && differs) {
+    if (rc == RJ_OK && (differs || rj_apache_trail_exists(store))) {
         pthread_mutex_lock(&store->checkpoint_lock);
         rc = install(store, &set, bytes, err);
         pthread_mutex_unlock(&store->checkpoint_lock);

@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "storage/apache_echo.h"
 #include "storage/apache_export.h"
 #include "storage/apache_handback.h"
 #include "storage/apache_import.h"
@@ -72,7 +73,9 @@ static rj_store *store_new(const char *directory, const rj_store_conf *conf)
     rj_list_init(&store->feeds);
     store->stamped_from = store->room_bytes = store->confirm_limit = INT64_MAX;
     store->is_replica = store->has_local_cursors = conf->is_replica;
-    if (store->log_directory && store->queue_directory && store->index_directory)
+    store->apache_echo = rj_apache_echo_new();
+    if (store->log_directory && store->queue_directory && store->index_directory &&
+        store->apache_echo)
         return store;
     rj_store_abandon(store);
     return NULL;
@@ -108,6 +111,7 @@ void rj_store_abandon(rj_store *store)
     pthread_cond_destroy(&store->sync_ended);
     pthread_mutex_destroy(&store->state_lock);
     rj_buf_free(&store->stamped);
+    rj_apache_echo_free(store->apache_echo);
     rj_store_conf_free(store->own_conf);
     free(store->directory);
     free(store->log_directory);
