@@ -141,7 +141,7 @@ func openPush(r request, log *clientLog) (endpoint, error) {
 		return nil, err
 	}
 	s.shutdown = c.Shutdown
-	return s, c.Start()
+	return r.start(s, c)
 }
 
 // openLite uses Poll and ACK, this client's counterpart of Java's lite pull consumer.

@@ -39,6 +39,7 @@ type request struct {
 	Orderly   bool
 	Trace     bool
 	Retries   *int32
+	Hurried   bool
 
 	Mode     string
 	Messages []outgoing
@@ -120,6 +121,13 @@ func (d *driver) perform(r request) (any, error) {
 	if r.Op == "close" {
 		d.endpoints.Delete(r.Name)
 		return nil, found.(endpoint).close()
+	}
+	if r.Op == "close_and_take" {
+		d.endpoints.Delete(r.Name)
+		if err := found.(endpoint).close(); err != nil {
+			log.Println(err) // It could not reach its broker, and is closed all the same.
+		}
+		r.Op = "take"
 	}
 	return found.(endpoint).perform(r)
 }

@@ -42,14 +42,22 @@ func (s namedOrNext) Select(m *primitive.Message, queues []*primitive.MessageQue
 	return s.next.Select(m, queues, lastBroker)
 }
 
-func openSender(r request) (endpoint, error) {
+func (r request) producerOptions() []producer.Option {
 	options := []producer.Option{
 		producer.WithNsResolver(r.resolver()),
 		producer.WithInstanceName(r.Name),
 		producer.WithGroupName(r.Group),
 		producer.WithSendMsgTimeout(timeout),
-		producer.WithQueueSelector(namedOrNext{producer.NewRoundRobinQueueSelector()}),
 	}
+	if r.Retries != nil {
+		options = append(options, producer.WithRetry(int(*r.Retries)))
+	}
+	return options
+}
+
+func openSender(r request) (endpoint, error) {
+	selector := namedOrNext{producer.NewRoundRobinQueueSelector()}
+	options := append(r.producerOptions(), producer.WithQueueSelector(selector))
 	if r.Trace {
 		options = append(options, producer.WithTrace(r.traceConfig()))
 	}
@@ -62,7 +70,7 @@ func openSender(r request) (endpoint, error) {
 	if err != nil {
 		return nil, err
 	}
-	return sender{p}, p.Start()
+	return r.start(sender{p}, p)
 }
 
 func (s sender) close() error {

@@ -7,7 +7,6 @@ import (
 
 	rocketmq "github.com/apache/rocketmq-client-go/v2"
 	"github.com/apache/rocketmq-client-go/v2/primitive"
-	"github.com/apache/rocketmq-client-go/v2/producer"
 )
 
 var states = map[string]primitive.LocalTransactionState{
@@ -27,15 +26,11 @@ type transactor struct {
 
 func openTransactor(r request) (_ endpoint, err error) {
 	t := &transactor{turns: map[string]int{}}
-	t.producer, err = rocketmq.NewTransactionProducer(t,
-		producer.WithNsResolver(r.resolver()),
-		producer.WithInstanceName(r.Name),
-		producer.WithGroupName(r.Group),
-		producer.WithSendMsgTimeout(timeout))
+	t.producer, err = rocketmq.NewTransactionProducer(t, r.producerOptions()...)
 	if err != nil {
 		return nil, err
 	}
-	return t, t.producer.Start()
+	return r.start(t, t.producer)
 }
 
 func (t *transactor) close() error {

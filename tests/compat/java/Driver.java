@@ -54,6 +54,10 @@ public final class Driver {
             case "close":
                 endpoints.remove(name).close();
                 return null;
+            case "close_and_take":
+                Endpoint subscriber = endpoints.remove(name);
+                subscriber.close();
+                return subscriber.perform("take", request);
             default:
                 return endpoints.get(name).perform(operation, request);
         }

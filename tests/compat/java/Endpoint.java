@@ -4,6 +4,7 @@ import java.util.concurrent.atomic.AtomicInteger;
 import org.apache.rocketmq.client.ClientConfig;
 import org.apache.rocketmq.client.consumer.MessageSelector;
 import org.apache.rocketmq.client.impl.MQClientManager;
+import org.apache.rocketmq.client.producer.DefaultMQProducer;
 import org.apache.rocketmq.common.message.MessageClientExt;
 import org.apache.rocketmq.common.message.MessageExt;
 import org.apache.rocketmq.common.message.MessageQueue;
@@ -55,7 +56,19 @@ abstract class Endpoint {
         client.setPollNameServerInterval(TIMER_MS);
         client.setHeartbeatBrokerInterval(2 * TIMER_MS);
         client.setPersistConsumerOffsetInterval(TIMER_MS);
-        client.setMqClientApiTimeout(TIMEOUT_MS);
+        client.setMqClientApiTimeout(timeoutMs());
+    }
+
+    final void configureSending(DefaultMQProducer producer) {
+        configure(producer);
+        producer.setSendMsgTimeout(timeoutMs());
+        if (options.containsKey("retries")) {
+            producer.setRetryTimesWhenSendFailed(options.getIntValue("retries"));
+        }
+    }
+
+    private int timeoutMs() {
+        return options.containsKey("timeout_ms") ? options.getIntValue("timeout_ms") : TIMEOUT_MS;
     }
 
     /**

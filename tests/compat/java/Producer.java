@@ -27,8 +27,7 @@ final class Producer extends Endpoint {
         if (codec == null) {
             producer.setCompressMsgBodyOverHowmuch(Integer.MAX_VALUE);
         }
-        configure(producer);
-        producer.setSendMsgTimeout(TIMEOUT_MS);
+        configureSending(producer);
         producer.setMaxMessageSize(Integer.MAX_VALUE); // So that the broker's limit is the one met.
         producer.start();
         awaitNameServer(producer);

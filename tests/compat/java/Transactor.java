@@ -1,5 +1,6 @@
 import com.alibaba.fastjson.JSONObject;
 import java.util.ArrayList;
+import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import org.apache.rocketmq.client.producer.LocalTransactionState;
@@ -17,12 +18,12 @@ final class Transactor extends Endpoint implements TransactionListener {
 
     private final TransactionMQProducer producer;
     private final List<JSONObject> checks = new ArrayList<>();
+    private final Map<String, Integer> turns = new HashMap<>();
 
     Transactor(JSONObject options) throws Exception {
         super(options);
         producer = new TransactionMQProducer(options.getString("group"), hook);
-        configure(producer);
-        producer.setSendMsgTimeout(TIMEOUT_MS);
+        configureSending(producer);
         producer.setTransactionListener(this);
         producer.start();
         awaitNameServer(producer);
@@ -52,7 +53,7 @@ final class Transactor extends Endpoint implements TransactionListener {
         // Here getMsgId gives the offset id, which changes from check to check.
         String id = message.getTransactionId();
         checks.add(toJson(message).fluentPut("id", id));
-        return verdict(message, (int) checks.stream().filter(c -> id.equals(c.get("id"))).count());
+        return verdict(message, turns.merge(id, 1, Integer::sum));
     }
 
     private synchronized List<JSONObject> checks() {
