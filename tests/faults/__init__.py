@@ -1,0 +1,1 @@
+"""Replicated groups under faults, with a checker over what the clients saw: docs/fault-suite.md."""
