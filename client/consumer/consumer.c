@@ -192,7 +192,7 @@ static rj_status configure(rj_consumer *consumer, rj_error *err)
     RJ_TRY(parse_timestamp(conf->consume_timestamp, &consumer->from_ms, err));
     consumer->group = consumer->has_group ? conf->consumer_group : RJ_NO_GROUP_NAME;
     consumer->shares = consumer->has_group && conf->message_model == RJ_CLUSTERING;
-    (void)snprintf(consumer->retry_topic, sizeof consumer->retry_topic, RETRY_PREFIX "%s",
+    (void)snprintf(consumer->retry_topic, sizeof consumer->retry_topic, "%s%s", RETRY_PREFIX,
                    consumer->group);
     return RJ_OK;
 }
