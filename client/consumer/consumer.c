@@ -300,6 +300,7 @@ static rj_status give_up_queues(rj_consumer *consumer, rj_error *err)
 {
     pthread_mutex_lock(&consumer->lock);
     uint64_t failed_before = consumer->failed_commits;
+    consumer->parting = true;
     consumer->poll_number++;
     RJ_LIST_EACH (struct rj_subscription, subscription, &consumer->subscriptions, link)
         rj_subscription_end(subscription);

@@ -39,7 +39,9 @@ struct rj_consumer {
     pthread_mutex_t lock;
     pthread_cond_t progressed; /* A claim has settled, committed or gone. */
     pthread_cond_t offered;    /* For listeners' threads and pollers. */
-    bool running, closing;
+    bool running;
+    bool closing; /* No more messages are pulled or delivered. */
+    bool parting; /* Its subscriptions have ended too, which the group must not hear. */
     rj_list subscriptions;
     rj_list ready;   /* Claims with a message that may be taken now. */
     rj_list nudged;  /* Claims to be advanced by `attention`. */

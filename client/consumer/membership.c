@@ -29,7 +29,7 @@ void rj_membership_describe(void *owner, rj_buf *json)
     rj_consumer *consumer = owner;
     pthread_mutex_lock(&consumer->lock);
     rj_json_open_array(json, "consumerDataSet");
-    if (consumer->style != RJ_STYLE_NONE && !consumer->closing) {
+    if (consumer->style != RJ_STYLE_NONE && !consumer->parting) {
         rj_json_open_object(json, NULL);
         put_setting(consumer, "consumeFromWhere", "consumeFromWhere", json);
         rj_json_put_str(json, "consumeType", consume_type(consumer));
