@@ -20,8 +20,8 @@ struct rj_client_hooks {
     bool (*on_request)(void *owner, rj_conn *conn, const struct rj_command *request);
     /* A watched topic has its first route, or another one. Retain it to keep it. */
     void (*on_route)(void *owner, struct rj_route *route);
-    /* A watched topic has no route yet, and asking for it has failed. */
-    void (*on_no_route)(void *owner, const char *topic, rj_status status, const rj_error *why);
+    /* Asking for a watched topic's route has ended, well or not. It follows any on_route. */
+    void (*on_lookup)(void *owner, const char *topic, rj_status status, const rj_error *why);
     /* Once in each turn of the loop, or more often, after the replies that were read. */
     void (*end_turn)(void *owner);
     bool creates_topics;     /* An unknown topic borrows the route of createTopicKey. */

@@ -120,9 +120,9 @@ static void conclude(struct watch *watch, struct rj_route *route, rj_status stat
     } else if (watched && status != RJ_OK && had_route) {
         rj_log_limited(&client->conf->logger, &cache->complaints, RJ_LOG_WARN,
                        "keeping the last route of topic %s: %s", watch->topic, why->text);
-    } else if (watched && status != RJ_OK && client->hooks.on_no_route) {
-        client->hooks.on_no_route(client->owner, watch->topic, status, why);
     }
+    if (watched && client->hooks.on_lookup)
+        client->hooks.on_lookup(client->owner, watch->topic, status, why);
     rj_route_release(route);
 }
 
