@@ -30,6 +30,7 @@ struct rj_link {
     rj_list waiting, written; /* Requests, oldest first. */
     ev_timer connect_timer;
     double heard_at;
+    double ignored_at; /* When the first request that has timed out since then was written. */
     bool open, ended, is_broker;
     rj_status status; /* Why it ends, once that is known. */
     rj_error why;
@@ -321,8 +322,10 @@ static void on_request_timeout(struct ev_loop *ev, ev_timer *timer, int events)
     rj_error why;
     rj_error_format(&why, "%s: no %s within %lld ms", link->address,
                     link->open ? "answer" : "connection", (long long)timeout_ms_of(request));
+    if (written && link->ignored_at < link->heard_at)
+        link->ignored_at = RJ_MAX(request->written_at, link->heard_at);
     /* TCP would take many minutes to give up on a machine that has vanished. */
-    if (written && ev_now(ev) - RJ_MAX(link->heard_at, request->written_at) >= SILENCE_SECONDS) {
+    if (written && ev_now(ev) - link->ignored_at >= SILENCE_SECONDS) {
         detach(request);
         end_link(link, RJ_ETIMEDOUT, "it has stopped answering");
     }

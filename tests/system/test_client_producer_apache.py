@@ -1,0 +1,144 @@
+"""The C producer against Apache: 5.x as it comes, and 4.9 behind ACL and mutual TLS."""
+
+import base64
+import hmac
+import random
+import subprocess
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from support.certificates import make_certificate
+from support.mock import Mock, route
+from support.producers import Failed, Producer
+from support.servers import APACHE, Servers
+from support.wire import Connection, pull_request
+from system.test_client_producer import BROKER_SETTINGS, Cluster, TestSending
+
+__all__ = ["TestSending"]
+
+ACL = """
+accounts:
+- {accessKey: operator, secretKey: s3cret-of-operator, admin: true}
+- {accessKey: limited, secretKey: s3cret-of-limited, defaultTopicPerm: DENY, topicPerms: [open=PUB]}
+"""
+OPERATOR = {"accessKey": "operator", "secretKey": "s3cret-of-operator"}
+
+
+class SigningConnection(Connection):
+    def submit(self, command, oneway=False):
+        fields = {**command.fields, "AccessKey": OPERATOR["accessKey"]}
+        text = "".join(fields[key] for key in sorted(fields)).encode() + command.body
+        digest = hmac.digest(OPERATOR["secretKey"].encode(), text, "sha1")
+        fields["Signature"] = base64.b64encode(digest).decode()
+        return super().submit(replace(command, fields=fields), oneway)
+
+
+@pytest.fixture(scope="module")
+def guarded(tmp_path_factory):
+    directory = tmp_path_factory.mktemp("guarded")
+    authority = make_certificate(directory, "authority")
+    server = make_certificate(directory, "server", authority, "IP:127.0.0.1")
+    client = make_certificate(directory, "client", authority)
+    options = [
+        *("-Xmx768m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"),
+        "-Drocketmq.broker.diskSpaceWarningLevelRatio=1",
+        "-Drocketmq.broker.diskSpaceCleanForciblyRatio=1",
+        # Plain connections stay possible, for the broker's registration and for the test itself.
+        *("-Dtls.server.mode=permissive", "-Dtls.test.mode.enable=false"),
+        *(f"-Dtls.server.certPath={server.path}", f"-Dtls.server.keyPath={server.key_path}"),
+        *("-Dtls.server.need.client.auth=require", "-Dtls.server.authClient=true"),
+        f"-Dtls.server.trustCertPath={authority.path}",
+    ]
+    with Servers("apache4", directory) as servers:
+        namesrv = servers.namesrv(start=False)
+        broker = servers.broker([namesrv], start=False, aclEnable=True, **BROKER_SETTINGS)
+        (broker.directory / "apache" / "conf").mkdir(parents=True)
+        (broker.directory / "apache" / "conf" / "plain_acl.yml").write_text(ACL)
+        broker.connect = lambda: SigningConnection(broker.port)
+        for one in (namesrv, broker):
+            one.environment = {"APACHE_JAVA_OPTS": " ".join(options)}
+            one.start()
+        tls = {
+            "useTLS": True,
+            "tls.client.trustCertPath": authority.path,
+            "tls.client.certPath": client.path,
+            "tls.client.keyPath": client.key_path,
+        }
+        yield Cluster(namesrv, broker, tls | OPERATOR)
+
+
+@pytest.fixture(scope="module", params=["apache5", "guarded_apache4"])
+def cluster(request, tmp_path_factory):
+    if request.param != "apache5":
+        yield request.getfixturevalue("guarded")
+        return
+    with Servers("apache5", tmp_path_factory.mktemp("apache5")) as servers:
+        namesrv = servers.namesrv()
+        yield Cluster(namesrv, servers.broker([namesrv], **BROKER_SETTINGS))
+
+
+def send(cluster, topic, settings):
+    with Producer(cluster.settings | settings) as producer:
+        return producer.send(topic)
+
+
+def test_the_acl_admits_only_the_right_secret_to_the_right_topic(guarded):
+    limited = {"accessKey": "limited", "secretKey": "s3cret-of-limited"}
+    guarded.create_topic("open", 1)
+    guarded.create_topic("closed", 1)
+    assert send(guarded, "open", limited | {"securityToken": "token"})["queue_offset"] == 0
+    for topic, settings, complaint in [
+        ("closed", limited, "No default permission"),
+        ("open", {"secretKey": "another-secret"}, "Check signature failed"),
+        ("open", {"accessKey": "", "secretKey": ""}, "No accessKey"),
+    ]:
+        with pytest.raises(Failed, match=f"EDENIED.*{complaint}"):
+            send(guarded, topic, settings)
+
+
+def test_each_end_must_know_the_others_certificate(guarded):
+    with pytest.raises(Failed, match="ENETWORK.*certificate is not trusted"):
+        send(guarded, "any", {"tls.client.trustCertPath": ""})
+    with pytest.raises(Failed, match="ENETWORK"):
+        send(guarded, "any", {"tls.client.certPath": "", "tls.client.keyPath": ""})
+
+
+def ask_java(lines):
+    jars = subprocess.check_output([APACHE, "classpath"], text=True).strip()
+    source = Path(__file__).with_name("ProducerOracle.java")
+    logging = ["-Drocketmq.client.logUseSlf4j=true"]
+    logging += [f"-Drmq.logback.configurationFile={APACHE.with_name('apache.logback.xml')}"]
+    command = ["java", "-XX:TieredStopAtLevel=1", *logging, "-cp", jars, source]
+    text = "".join(f"{line}\n" for line in lines)
+    return subprocess.check_output(command, input=text, text=True).splitlines()
+
+
+def test_keys_and_compressed_bodies_mean_the_same_to_the_java_client():
+    chance = random.Random(6)
+    keys = ["", "polygenelubricants"]  # The second hashes to the lowest int.
+    keys += ["".join(chance.choices("az09-é中\U0001f600", k=n % 20)) for n in range(300)]
+    body = "".join(f"{n} " for n in range(100_000))
+    with Mock() as mock:
+        brokers = route(dict.fromkeys(["b-2", "b-10", "B"], mock.address), queues=7)
+        mock.serve_route(brokers)
+        questions = [f"route {brokers.body.hex()}", *(f"key {key.encode().hex()}" for key in keys)]
+        with Producer({"namesrvAddr": mock.address}) as producer:
+            receipts = producer.send_all({"topic": "t", "body": "b", "order_key": k} for k in keys)
+        for codec in ("LZ4", "ZSTD", "ZLIB"):
+            with Producer({"namesrvAddr": mock.address, "compressType": codec}) as producer:
+                producer.send("t", body)
+            sent = mock.got(310)[-1]
+            questions.append(f"body {sent.body.hex()} {sent.fields['f']}")
+        answers = ask_java(questions)
+        assert answers[: len(keys)] == [f"{r['broker']} {r['queue_id']}" for r in receipts]
+
+        expanded, records = zip(*(line.split() for line in answers[len(keys) :]), strict=True)
+        assert [bytes.fromhex(one).decode() == body for one in expanded] == [True] * 3
+        mock.handlers[11] = lambda asked: replace(asked, code=0, body=bytes.fromhex("".join(records)))
+        with Producer({"namesrvAddr": mock.address}) as producer:
+            found = producer.fetch(mock.address, pull_request("t"))["messages"]
+        assert [(m["body"] == body, m["sys_flag"]) for m in found] == [
+            (True, flag) for flag in (0x101, 0x201, 0x301)
+        ]
