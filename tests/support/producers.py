@@ -47,7 +47,9 @@ class Producer:
     """
 
     # A loaded machine must not fail a test that is not about time.
-    PATIENT = dict.fromkeys(("sendMsgTimeout", "mqClientApiTimeout", "connectTimeoutMillis"), 30_000)
+    PATIENT = dict.fromkeys(
+        ("sendMsgTimeout", "mqClientApiTimeout", "connectTimeoutMillis"), 30_000
+    )
 
     def __init__(self, settings: Mapping[str, object], **environment: str) -> None:
         arguments = [f"{k}={as_text(v)}" for k, v in {**self.PATIENT, **settings}.items()]

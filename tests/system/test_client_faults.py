@@ -96,7 +96,9 @@ def test_a_bad_message_is_refused_before_anything_is_dialled(world):
 
 
 def test_a_later_setter_replaces_an_earlier_one(world):
-    world.producer().send("t", properties={"TAGS": "old", "p": "v"}, tag="new", delay_level=3, delay_ms=5)
+    world.producer().send(
+        "t", properties={"TAGS": "old", "p": "v"}, tag="new", delay_level=3, delay_ms=5
+    )
     sent = world.a.got(*SENDS)[0].fields["i"]
     assert sent.partition("UNIQ_KEY")[0] == "p\x01v\x02TAGS\x01new\x02TIMER_DELAY_MS\x015\x02"
 
@@ -255,7 +257,9 @@ def test_an_automatic_batch_goes_after_its_delay_and_fails_as_one(world):
 def test_a_message_that_cannot_join_a_batch_does_not_overtake_it(world):
     producer = world.producer(autoBatch=True, batchMaxDelayMs=30_000)
     producer.send("t")
-    producer.send_all(messages(2, order_key="k") + messages(1, order_key="k", delay_level=1), "async")
+    producer.send_all(
+        messages(2, order_key="k") + messages(1, order_key="k", delay_level=1), "async"
+    )
     wait_until("both", lambda: batch_sizes(world.a) == ["alone", 2, "alone"])
 
 

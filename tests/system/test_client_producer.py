@@ -43,7 +43,9 @@ def create_topic(namesrvs, broker, topic, queues, perm=6):
             def listed(connection=connection):
                 entries = (connection.route(topic) or {}).get("queueDatas", [])
                 wanted = (broker.name, queues, perm)
-                return wanted in [(e["brokerName"], e["writeQueueNums"], e["perm"]) for e in entries]
+                return wanted in [
+                    (e["brokerName"], e["writeQueueNums"], e["perm"]) for e in entries
+                ]
 
             wait_until(f"the route of {topic}", listed)
 
@@ -339,7 +341,9 @@ def test_an_idle_producer_finds_its_way_back_to_a_restarted_broker(servers):
     with Producer(settings | {"namesrvAddr": namesrv.address}) as producer:
         producer.send("t")
         broker.kill()
-        with pytest.raises(Failed, match=f"ENETWORK.*attempt 3: {broker.address}: Connection refused"):
+        with pytest.raises(
+            Failed, match=f"ENETWORK.*attempt 3: {broker.address}: Connection refused"
+        ):
             producer.send("t")
         ask = request(Request.GET_PRODUCER_CONNECTION_LIST, producerGroup="g")
         with broker.start().connect() as connection:

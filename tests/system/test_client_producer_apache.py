@@ -136,7 +136,9 @@ def test_keys_and_compressed_bodies_mean_the_same_to_the_java_client():
 
         expanded, records = zip(*(line.split() for line in answers[len(keys) :]), strict=True)
         assert [bytes.fromhex(one).decode() == body for one in expanded] == [True] * 3
-        mock.handlers[11] = lambda asked: replace(asked, code=0, body=bytes.fromhex("".join(records)))
+        mock.handlers[11] = lambda asked: replace(
+            asked, code=0, body=bytes.fromhex("".join(records))
+        )
         with Producer({"namesrvAddr": mock.address}) as producer:
             found = producer.fetch(mock.address, pull_request("t"))["messages"]
         assert [(m["body"] == body, m["sys_flag"]) for m in found] == [

@@ -10,9 +10,11 @@ from types import SimpleNamespace
 import pytest
 
 from support.servers import BUILD_DIR, SOURCE_DIR
+from support.waiting import wait_until
 
 PROGRAMS = ("ramjet", "ramjet-broker", "ramjet-namesrv")
-HEADERS = ("base.h", "store.h")
+LIBRARIES = {"ramjet-store": ("store.h",), "ramjet-client": ("client.h", "consumer.h")}
+HEADERS = ("base.h", *(header for headers in LIBRARIES.values() for header in headers))
 STRICT = ("-Wall", "-Wextra", "-Wpedantic", "-Werror")
 
 
@@ -45,13 +47,13 @@ def installed(tmp_path_factory):
     return install(tmp_path_factory.mktemp("installed"))
 
 
-def pkg_config(installed, *options):
+def pkg_config(installed, *options, library="ramjet-store"):
     environment = os.environ | {
         "PKG_CONFIG_LIBDIR": str(installed.lib / "pkgconfig"),
         "PKG_CONFIG_PATH": "",
         "PKG_CONFIG_SYSROOT_DIR": str(installed.root),
     }
-    return run("pkg-config", *options, "ramjet-store", env=environment).split()
+    return run("pkg-config", *options, library, env=environment).split()
 
 
 def test_these_files_are_installed_and_no_others(installed):
@@ -59,8 +61,8 @@ def test_these_files_are_installed_and_no_others(installed):
     assert files_under(installed.root) == {
         *(installed.bin / name for name in PROGRAMS),
         *(installed.include / "ramjet" / name for name in HEADERS),
-        *(installed.lib / f"libramjet-store.{suffix}" for suffix in suffixes),
-        installed.lib / "pkgconfig" / "ramjet-store.pc",
+        *(installed.lib / f"lib{name}.{suffix}" for name in LIBRARIES for suffix in suffixes),
+        *(installed.lib / "pkgconfig" / f"{name}.pc" for name in LIBRARIES),
         installed.sysconf / "ramjet" / "broker.conf",
     }
 
@@ -79,13 +81,14 @@ def test_an_edited_broker_conf_outlives_install_and_uninstall(tmp_path):
     assert conf.read_text() == "brokerName = mine\n"
 
 
-def test_the_library_exports_exactly_what_its_headers_declare(installed):
-    header = installed.include / "ramjet" / "store.h"
-    code = run("gcc", "-E", "-P", *pkg_config(installed, "--cflags"), header)
+@pytest.mark.parametrize("name", LIBRARIES)
+def test_a_library_exports_exactly_what_its_headers_declare(installed, name):
+    headers = [installed.include / "ramjet" / header for header in LIBRARIES[name]]
+    code = run("gcc", "-E", "-P", *pkg_config(installed, "--cflags", library=name), *headers)
     declared = set(re.findall(r"\b(rj_\w+)\(", re.sub(r"typedef[^;]*;", "", code)))
-    library = installed.lib / "libramjet-store.so"
+    library = installed.lib / f"lib{name}.so"
     exported = set(run("nm", "--dynamic", "--defined-only", "--just-symbols", library).split())
-    assert "rj_store_open" in declared
+    assert len(declared) > 20
     assert exported == declared
 
 
@@ -96,6 +99,13 @@ def test_the_library_brings_no_event_loop_or_socket(installed):
     assert "libev" not in loaded
     imported = run("nm", "--dynamic", "--undefined-only", "--just-symbols", library)
     assert re.findall(r"^(?:ev_|socket\b|rj_).*", imported, re.MULTILINE) == []
+
+
+def test_the_client_brings_no_store_and_lacks_nothing(installed):
+    library = installed.lib / "libramjet-client.so"
+    assert "liblmdb" not in run("ldd", library)
+    imported = run("nm", "--dynamic", "--undefined-only", "--just-symbols", library)
+    assert re.findall(r"^rj_.*", imported, re.MULTILINE) == []
 
 
 @pytest.mark.parametrize("header", HEADERS)
@@ -112,10 +122,54 @@ def test_cxx_links_with_the_library(installed, tmp_path):
     run(tmp_path / "program", env={"LD_LIBRARY_PATH": installed.lib})
 
 
-def test_the_example_builds_outside_the_tree_and_keeps_its_messages(installed, tmp_path):
-    source = shutil.copy(SOURCE_DIR / "examples" / "append_and_read.c", tmp_path)
-    flags = pkg_config(installed, "--cflags", "--libs")
-    run("gcc", "-std=c11", *STRICT, source, *flags, "-o", "example", cwd=tmp_path)
+def build_example(installed, name, directory):
+    """Builds ./example outside the tree, with the libraries that its opening comment names."""
+    source = shutil.copy(SOURCE_DIR / "examples" / f"{name}.c", directory)
+    comment = Path(source).read_text().partition("*/")[0]
+    library = "ramjet-store" if "ramjet-store" in comment else "ramjet-client"
+    flags = pkg_config(installed, "--cflags", "--libs", library=library)
+    flags += re.findall(r"(?<= )-(?:l\w+|pthread)", comment)
+    run("gcc", "-std=gnu11", *STRICT, source, *flags, "-o", "example", cwd=directory)
+    return source
+
+
+@pytest.mark.parametrize("name", sorted(path.stem for path in SOURCE_DIR.glob("examples/*.c")))
+def test_an_example_builds(installed, tmp_path, name):
+    build_example(installed, name, tmp_path)
+    assert "libramjet-" in run("readelf", "--dynamic", tmp_path / "example")
+
+
+def greetings(broker):
+    with broker.connect() as connection:
+        return sorted(r.body for q in range(4) for r in connection.pull_all("greetings", q))
+
+
+@pytest.mark.parametrize("name", sorted(path.stem for path in SOURCE_DIR.glob("examples/send_*.c")))
+def test_a_producer_example_sends_its_arguments(installed, broker, client, tmp_path, name):
+    client.create_topic("greetings")
+    with broker.connect_namesrv() as namesrv:
+        wait_until("the route", lambda: namesrv.route("greetings"))
+    build_example(installed, name, tmp_path)
+    environment = {"LD_LIBRARY_PATH": installed.lib, "NAMESRV_ADDR": broker.namesrv_address}
+    run("./example", "one", "two", cwd=tmp_path, env=environment)
+    wait_until("the messages", lambda: greetings(broker) == [b"one", b"two"])
+
+
+def test_the_outbox_example_sends_later_what_it_could_not_send(installed, ramjet, tmp_path):
+    build_example(installed, "outbox_producer", tmp_path)
+    broker = ramjet.broker(start=False)
+    environment = {"LD_LIBRARY_PATH": installed.lib, "NAMESRV_ADDR": broker.namesrv_address}
+    there = {"cwd": tmp_path, "env": environment}
+    refused = subprocess.run(["./example", "one"], capture_output=True, text=True, **there)
+    assert (refused.returncode, "no name server answers" in refused.stderr) == (1, True)
+    broker.start()
+    run("./example", "two", **there)
+    run("./example", **there)
+    assert greetings(broker) == [b"one", b"two"]
+
+
+def test_the_store_example_keeps_its_messages(installed, tmp_path):
+    source = build_example(installed, "append_and_read", tmp_path)
     there = {"cwd": tmp_path, "env": {"LD_LIBRARY_PATH": installed.lib}}
 
     assert run("./example", "store", "one", "two", **there) == "0: one\n1: two\n"
