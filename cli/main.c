@@ -1,15 +1,7 @@
-/* The ramjet program. A new group of commands is one more line here. */
-#include "cli/store.h"
-
-static const struct rj_cli_command ramjet = {
-    .name = "ramjet",
-    .summary = "Ramjet's command line",
-    .children = (const struct rj_cli_command *const[]){&rj_cli_store, NULL},
-    .description = "Exit status: 0 all is well, 1 the command found trouble, 2 wrong usage,\n"
-                   "3 the command could not do its work. --version prints the release.\n",
-};
+/* The ramjet program. root.c has its commands. */
+#include "cli/command.h"
 
 int main(int argc, char **argv)
 {
-    return (int)rj_cli_run(&ramjet, argc, argv);
+    return (int)rj_cli_run(&rj_cli_root, argc, argv);
 }

@@ -1,12 +1,26 @@
 #include "cli/output.h"
 
 #include <inttypes.h>
+#include <locale.h>
+#include <stdlib.h>
 #include <time.h>
 #include <unistd.h>
+#include <wchar.h>
 
+#include "cli/command.h"
+#include "cli/units.h"
 #include "common/clock.h"
 
 enum { REPLACEMENT = 0xFFFD, COLUMNS_MAX = 12, BAR_CELLS = 30, REDRAW_MS = 100 };
+
+void *rj_must(void *allocated)
+{
+    if (allocated)
+        return allocated;
+    fflush(stdout);
+    fputs("ramjet: out of memory\n", stderr);
+    _exit(RJ_EXIT_FAILED);
+}
 
 /* Controls, line separators, and the marks that reorder text. */
 static bool steers(uint32_t c)
@@ -100,23 +114,64 @@ struct rj_text rj_time_text(int64_t wall_ms)
     return out;
 }
 
+struct rj_text rj_local_time_text(int64_t wall_ms)
+{
+    struct rj_text out;
+    struct tm local;
+    localtime_r(&(time_t){RJ_MAX(wall_ms, 0) / RJ_SECOND_MS}, &local);
+    strftime(out.text, sizeof out.text, "%F %T", &local);
+    return out;
+}
+
+struct rj_text rj_duration_text(int64_t ms)
+{
+    static const struct {
+        const char *name;
+        int64_t ms;
+    } units[] = {
+        {"d", RJ_DAY_MS}, {"h", RJ_HOUR_MS}, {"m", RJ_MINUTE_MS}, {"s", RJ_SECOND_MS}, {"ms", 1}};
+    struct rj_text out = {"0s"};
+    char *end = out.text;
+    for (size_t i = 0; i < RJ_COUNT(units); ms %= units[i++].ms) {
+        if (ms >= units[i].ms)
+            end = stpcpy(rj_put_int(end, ms / units[i].ms), units[i].name);
+    }
+    return out;
+}
+
+struct rj_text rj_int_text(int64_t value)
+{
+    struct rj_text out;
+    *rj_put_int(out.text, value) = '\0';
+    return out;
+}
+
+/* In a terminal's cells. Needs a locale with UTF-8. */
+static size_t width_of(rj_str text)
+{
+    size_t width = 0;
+    for (size_t at = 0; at < text.size;)
+        width += (size_t)abs(wcwidth((wchar_t)rj_str_next_char(text, &at)));
+    return width;
+}
+
 rj_status rj_print_table(const rj_buf *lines, const char *sides, rj_error *err)
 {
     if (lines->failed)
         return rj_error_nomem(err);
     size_t widths[COLUMNS_MAX] = {0}, count = strlen(sides);
     RJ_ASSERT(count <= COLUMNS_MAX);
+    setlocale(LC_CTYPE, "C.UTF-8");
     rj_str line, cell;
     for (rj_str rest = rj_buf_str(lines); rj_str_split(&rest, RJ_STR("\n"), &line);) {
         for (size_t i = 0; i < count && rj_str_split(&line, RJ_STR("\t"), &cell); i++)
-            widths[i] = RJ_MAX(widths[i], cell.size);
+            widths[i] = RJ_MAX(widths[i], width_of(cell));
     }
     for (rj_str rest = rj_buf_str(lines); rj_str_split(&rest, RJ_STR("\n"), &line) && line.size;) {
         int owed = 0; /* Blanks wait for a cell to follow, so that none ends a line. */
         for (size_t i = 0; i < count && rj_str_split(&line, RJ_STR("\t"), &cell); i++) {
-            int spare = (int)(widths[i] - cell.size);
-            printf("%*s", owed + (sides[i] == 'r' ? spare : 0), "");
-            rj_print_escaped(stdout, cell);
+            int spare = (int)(widths[i] - width_of(cell));
+            printf("%*s%.*s", owed + (sides[i] == 'r' ? spare : 0), "", (int)cell.size, cell.data);
             owed = 2 + (sides[i] == 'r' ? 0 : spare);
         }
         putchar('\n');

@@ -6,6 +6,9 @@
 
 #include "common/buf.h"
 
+/* Ends the program if memory has run out. */
+void *rj_must(void *allocated) __attribute__((returns_nonnull));
+
 /* Prints any bytes as one line's worth of harmless text: a backslash is doubled, and what could
  * steer a terminal, or is not UTF-8, becomes \n, \t or \xNN. */
 void rj_print_escaped(FILE *out, rj_str text);
@@ -22,14 +25,18 @@ bool rj_is_utf8(rj_str text);
 struct rj_text {
     char text[40];
 };
-struct rj_text rj_size_text(int64_t bytes);   /* 1.5 GiB */
-struct rj_text rj_time_text(int64_t wall_ms); /* 2024-05-01T12:00:00.000Z */
+struct rj_text rj_size_text(int64_t bytes);         /* 1.5 GiB */
+struct rj_text rj_time_text(int64_t wall_ms);       /* 2024-05-01T12:00:00.000Z */
+struct rj_text rj_local_time_text(int64_t wall_ms); /* 2024-05-01 14:00:00 */
+struct rj_text rj_duration_text(int64_t ms);        /* 1h30m */
+struct rj_text rj_int_text(int64_t value);
 static inline const char *rj_plural(int64_t count)
 {
     return count == 1 ? "" : "s";
 }
 
-/* Prints lines of tab-separated cells in aligned columns. `sides` has an 'l' or an 'r' for each. */
+/* Prints lines of tab-separated cells, which are escaped already, in aligned columns. `sides` has
+ * an 'l' or an 'r' for each. */
 rj_status rj_print_table(const rj_buf *lines, const char *sides, rj_error *err);
 
 /* A bar on stderr if that is a terminal. Clear it before printing anything else. */

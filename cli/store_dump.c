@@ -143,7 +143,7 @@ static enum rj_exit dump_store(const struct rj_cli_call *call, const struct rj_t
     struct dump dump = {.call = call,
                         .topic = rj_str_of(rj_cli_value(call, &topic_flag)),
                         .as_json = rj_cli_value(call, &rj_cli_json_flag)};
-    if (rj_cli_number(call, &from_flag, INT64_MAX, &dump.from, &err) != RJ_OK)
+    if (rj_cli_number(call, &from_flag, 0, INT64_MAX, &dump.from, &err) != RJ_OK)
         return rj_cli_misuse(call, "%s", err.text);
     rj_store *store;
     if (rj_tool_open(tool, RJ_TOOL_LOOK, &store, &err) != RJ_OK)

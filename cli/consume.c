@@ -1,0 +1,262 @@
+/* `ramjet consume`. A group's offsets are committed only for what has been written out. */
+#include <ramjet/consumer.h>
+#include <signal.h>
+#include <unistd.h>
+
+#include "cli/commands.h"
+#include "cli/groups.h"
+#include "cli/message_output.h"
+#include "cli/reading.h"
+#include "common/clock.h"
+
+enum { POLL_MAX = 1024, POLL_MS = 100, HINT_AFTER_MS = 1000 };
+
+static const struct rj_cli_flag group_flag = {"group", 'g', "GROUP",
+                                              "Join this group, and commit its offsets"};
+static const struct rj_cli_flag from_flag = {"from", 'f', "first|last|TIME",
+                                             "Where to start (first)"};
+static const struct rj_cli_flag until_flag = {"until", 'u', "now|TIME",
+                                              "Stop with what was stored by then"};
+static const struct rj_cli_flag count_flag = {"count", 'c', "N", "Stop after this many messages"};
+static const struct rj_cli_flag idle_flag = {"idle", 0, "DURATION",
+                                             "Stop once none has come for this long"};
+static const struct rj_cli_flag tag_flag = {"tag", 't', "TAG",
+                                            "Only messages with this tag; may be repeated"};
+static const struct rj_cli_flag sql_flag = {"sql", 0, "CONDITION",
+                                            "Only those whose properties fit this SQL92"};
+
+struct reader {
+    const struct rj_route *route;
+    const char *group, *tags, *sql; /* Each may be NULL. */
+    int64_t from_ms, until_ms, idle_ms;
+    int64_t left; /* Messages. */
+    bool escapes;
+};
+
+/* Signals have nowhere else to go. */
+static volatile sig_atomic_t interrupted;
+
+static void interrupt(int signal)
+{
+    interrupted = signal;
+}
+
+static rj_status read_flags(struct rj_admin *admin, struct reader *reader)
+{
+    RJ_TRY(rj_flags_exclude(admin, &tag_flag, &sql_flag));
+    RJ_TRY(rj_flags_exclude(admin, &group_flag, &until_flag));
+    RJ_TRY(rj_flag_time(admin, &from_flag, -1, &reader->from_ms));
+    RJ_TRY(rj_flag_time(admin, &until_flag, -1, &reader->until_ms));
+    RJ_TRY(rj_flag_number(admin, &count_flag, 1, INT64_MAX, &reader->left));
+    RJ_TRY(rj_flag_duration(admin, &idle_flag, &reader->idle_ms));
+    if (reader->until_ms != RJ_TIME_LAST && reader->until_ms > rj_wall_ms())
+        return rj_misuse(admin, "--until is %s, which is yet to come",
+                         rj_local_time_text(reader->until_ms).text);
+    if (rj_flag(admin, &until_flag) && strcasecmp(rj_flag(admin, &until_flag), "now") == 0)
+        reader->until_ms = RJ_TIME_LAST; /* Whatever the brokers' clocks say. */
+    if (reader->from_ms > reader->until_ms)
+        return rj_misuse(admin, "--from is later than --until");
+    int at = 0;
+    for (const char *tag; (tag = rj_cli_next_value(admin->call, &tag_flag, &at));)
+        reader->tags = reader->tags ? rj_keep_text(admin, "%s || %s", reader->tags, tag) : tag;
+    if ((reader->tags && !*reader->tags) || (reader->sql && !*reader->sql))
+        return rj_misuse(admin, "the filter is empty");
+    return reader->group ? rj_check_name(admin, "group", reader->group) : RJ_OK;
+}
+
+static void print(struct rj_admin *admin, struct reader *reader, const rj_received *message)
+{
+    if (admin->json)
+        rj_print_message(admin, message);
+    else
+        rj_print_body(admin, message, reader->escapes);
+    reader->left--;
+}
+
+/* Apache's broker compares only the tags' hashes. */
+static bool has_tag(const char *tags, const rj_received *message)
+{
+    bool found = !tags || strcmp(tags, "*") == 0;
+    for (rj_str rest = rj_str_of(tags), tag; rj_str_split(&rest, RJ_STR("||"), &tag);)
+        found |= rj_str_equal(rj_str_trim(tag), rj_str_of(rj_received_tag(message)));
+    return found;
+}
+
+static rj_status print_stored(struct rj_admin *admin, void *context, const rj_received *message)
+{
+    struct reader *reader = context;
+    if (has_tag(reader->tags, message))
+        print(admin, reader, message);
+    return reader->left == 0 || ferror(stdout) ? RJ_EAGAIN : RJ_OK;
+}
+
+/* With an end in sight, the queues can be merged by time. */
+static rj_status read_stored(struct rj_admin *admin, struct reader *reader)
+{
+    struct rj_stretch *stretches;
+    size_t count;
+    RJ_TRY(rj_stretches_between(admin, reader->route, reader->from_ms, reader->until_ms, &stretches,
+                                &count));
+    for (size_t i = 0; i < count; i++) {
+        stretches[i].tags = reader->tags;
+        stretches[i].sql = reader->sql;
+    }
+    return rj_read_stretches(admin, stretches, count, print_stored, reader);
+}
+
+static bool same_but_for_blanks(const char *a, const char *b)
+{
+    for (;; a++, b++) {
+        a += strspn(a, " ");
+        b += strspn(b, " ");
+        if (*a != *b || !*a)
+            return *a == *b;
+    }
+}
+
+/* Joining an application's group with another subscription would make both skip messages. */
+static rj_status check_group(struct rj_admin *admin, const struct reader *reader)
+{
+    const char *topic = reader->route->topic, *filter = reader->sql    ? reader->sql
+                                                        : reader->tags ? reader->tags
+                                                                       : "*";
+    json_t *connections, *theirs, *rows = rj_keep_json(admin, json_array());
+    const struct rj_route_broker *broker = reader->route->brokers;
+    /* A broker that does not say leaves the question to the consumer's start. */
+    if (!broker || rj_find_connections(admin, rj_reading_address(broker), reader->group,
+                                       &connections) != RJ_OK)
+        return RJ_OK;
+    const char *name;
+    json_object_foreach (json_object_get(connections, "subscriptionTable"), name, theirs) {
+        const char *expression =
+            *rj_text_in(theirs, "subString") ? rj_text_in(theirs, "subString") : "*";
+        if (strcmp(name, topic) == 0 ? !same_but_for_blanks(expression, filter)
+                                     : !rj_has_prefix(name, RJ_RETRY_TOPIC))
+            return rj_fail(
+                admin,
+                "group %s has members online that take \"%.80s\" of topic %s; with another "
+                "subscription in it, messages would be skipped, so use another group, or none",
+                reader->group, expression, name);
+    }
+    if (rj_flag(admin, &from_flag) &&
+        rj_add_progress(admin, broker, reader->group, topic, rows) == RJ_OK &&
+        rj_sum(rows, "offset") > 0)
+        rj_note(admin,
+                "group %s goes on from its offsets, whatever --from says; \"ramjet group reset\" "
+                "moves them",
+                reader->group);
+    return RJ_OK;
+}
+
+static rj_status configure(struct rj_admin *admin, const struct reader *reader)
+{
+    const char *const *settings =
+        RJ_FIELDS("consumerGroup", reader->group ? reader->group : "", "autoCommit", "false",
+                  "consumeFromWhere",
+                  reader->from_ms == RJ_TIME_FIRST  ? "CONSUME_FROM_FIRST_OFFSET"
+                  : reader->from_ms == RJ_TIME_LAST ? "CONSUME_FROM_LAST_OFFSET"
+                                                    : "CONSUME_FROM_TIMESTAMP",
+                  "consumeTimestamp",
+                  reader->from_ms == RJ_TIME_LAST
+                      ? ""
+                      : rj_keep_text(admin, "@%s", rj_int_text(reader->from_ms).text));
+    for (; *settings; settings += 2)
+        RJ_TRY(rj_client_conf_set(admin->conf, settings[0], settings[1], admin->err));
+    return RJ_OK;
+}
+
+static rj_status print_polled(struct rj_admin *admin, struct reader *reader, rj_consumer *consumer,
+                              size_t *count)
+{
+    const rj_received *messages[POLL_MAX];
+    *count = 0;
+    if (rj_consumer_poll(consumer, POLL_MS, messages, (size_t)RJ_MIN(reader->left, POLL_MAX), count,
+                         admin->err) != RJ_OK)
+        rj_warn(admin, "%s; trying again", admin->err->text);
+    for (size_t i = 0, mark = rj_mark(admin); i < *count; i++, rj_forget(admin, mark)) {
+        print(admin, reader, messages[i]);
+        rj_received_release(messages[i]);
+    }
+    if (fflush(stdout) != 0 || ferror(stdout))
+        return rj_error_set(admin->err, RJ_EIO, "the output could not be written");
+    if (reader->group && *count > 0 && rj_consumer_commit(consumer, NULL, admin->err) != RJ_OK)
+        rj_warn(admin, "some messages may come again: %s", admin->err->text);
+    return RJ_OK;
+}
+
+static rj_status follow(struct rj_admin *admin, struct reader *reader, rj_consumer *consumer)
+{
+    const char *topic = reader->route->topic;
+    RJ_TRY(reader->sql ? rj_consumer_subscribe_sql(consumer, topic, reader->sql, admin->err)
+                       : rj_consumer_subscribe(consumer, topic, reader->tags, admin->err));
+    RJ_TRY(rj_consumer_start_polling(consumer, admin->err));
+    /* A second signal ends the program at once. */
+    struct sigaction action = {.sa_handler = interrupt, .sa_flags = SA_RESTART | SA_RESETHAND};
+    sigaction(SIGINT, &action, NULL);
+    sigaction(SIGTERM, &action, NULL);
+    bool owes_hint = reader->escapes && isatty(STDERR_FILENO) && !rj_flag(admin, &idle_flag);
+    size_t mark = rj_mark(admin), count;
+    for (int64_t heard_ms = rj_monotonic_ms(); reader->left > 0 && !interrupted;
+         rj_forget(admin, mark)) {
+        RJ_TRY(print_polled(admin, reader, consumer, &count));
+        if (count > 0)
+            heard_ms = rj_monotonic_ms();
+        else if (rj_monotonic_ms() - heard_ms >= reader->idle_ms)
+            break;
+        if (owes_hint && rj_monotonic_ms() - heard_ms >= HINT_AFTER_MS) {
+            fputs("Waiting for new messages. Ctrl-C ends.\n", stderr);
+            owes_hint = false;
+        }
+    }
+    if (interrupted == SIGINT && reader->escapes)
+        putchar('\n'); /* After the terminal's ^C. */
+    return RJ_OK;
+}
+
+static rj_status consume(struct rj_admin *admin)
+{
+    struct reader reader = {.group = rj_flag(admin, &group_flag),
+                            .sql = rj_flag(admin, &sql_flag),
+                            .from_ms = RJ_TIME_FIRST,
+                            .until_ms = RJ_TIME_LAST,
+                            .idle_ms = INT64_MAX,
+                            .left = INT64_MAX,
+                            .escapes = isatty(STDOUT_FILENO)};
+    RJ_TRY(read_flags(admin, &reader));
+    RJ_TRY(rj_find_topic(admin, admin->call->operands[0], &reader.route));
+    if (reader.route->read_queue_count == 0)
+        return rj_fail(admin, "topic %s has no queue that may be read", reader.route->topic);
+    if (rj_flag(admin, &until_flag))
+        return read_stored(admin, &reader);
+    if (reader.group)
+        RJ_TRY(check_group(admin, &reader));
+    RJ_TRY(configure(admin, &reader));
+    rj_consumer *consumer;
+    RJ_TRY(rj_consumer_new(admin->conf, &consumer, admin->err));
+    rj_status rc = follow(admin, &reader, consumer);
+    rj_status closing = rj_consumer_close(consumer, rc == RJ_OK ? admin->err : NULL);
+    return rc == RJ_OK ? closing : rc;
+}
+
+const struct rj_cli_command rj_cli_consume = {
+    .name = "consume",
+    .summary = "Print a topic's messages, and wait for more",
+    .ask = consume,
+    .flags = RJ_CLI_FLAGS(&group_flag, &from_flag, &until_flag, &count_flag, &idle_flag, &tag_flag,
+                          &sql_flag),
+    .operands = "TOPIC",
+    .operands_min = 1,
+    .operands_max = 1,
+    .description =
+        "It prints one body a line: as it is, or with control bytes escaped on a\n"
+        "terminal. JSON has a line for each message, in full. Each queue comes in its\n"
+        "own order; with --until, all are merged by time.\n"
+        "\n"
+        "Without --group it takes nothing from anyone. With it, it shares the queues with\n"
+        "the group's other members and goes on where the group left off; --from holds\n"
+        "only for queues in which it has no offset yet.\n",
+    .examples = "  ramjet consume orders\n"
+                "  ramjet consume orders --from '10m ago' --until now --tag paid | wc -l\n"
+                "  ramjet consume orders --from last --sql \"region = 'eu'\" --json\n"
+                "  ramjet consume orders --group billing --count 100\n",
+};
