@@ -43,8 +43,9 @@ const char *rj_connection_origin(const struct rj_admin *admin)
 {
     if (rj_flag(admin, &rj_cli_namesrv_flag))
         return "-n";
-    return flag_or_variable(admin, &rj_cli_namesrv_flag, "NAMESRV_ADDR") ? "NAMESRV_ADDR"
-                                                                         : "the default";
+    return flag_or_variable(admin, &rj_cli_namesrv_flag, "NAMESRV_ADDR")
+               ? "NAMESRV_ADDR"
+               : "the default, as there is neither -n nor NAMESRV_ADDR";
 }
 
 static rj_status set(struct rj_admin *admin, const char *key, const char *value)

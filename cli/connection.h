@@ -6,7 +6,7 @@
 
 rj_status rj_connection_configure(struct rj_admin *admin);
 
-/* Where the name servers' addresses came from, to follow "The address comes from". */
+/* Where the name servers' addresses came from, to follow "it comes from". */
 const char *rj_connection_origin(const struct rj_admin *admin);
 
 #endif

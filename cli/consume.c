@@ -31,6 +31,8 @@ struct reader {
     int64_t from_ms, until_ms, idle_ms;
     int64_t left; /* Messages. */
     bool escapes;
+    struct rj_stretch *passed; /* The consumer is to go on from the end of each. */
+    size_t passed_count;
 };
 
 /* Signals have nowhere else to go. */
@@ -73,6 +75,13 @@ static void print(struct rj_admin *admin, struct reader *reader, const rj_receiv
     reader->left--;
 }
 
+static rj_status flush_output(struct rj_admin *admin)
+{
+    if (fflush(stdout) == 0 && !ferror(stdout))
+        return RJ_OK;
+    return rj_error_set(admin->err, RJ_EIO, "the output could not be written");
+}
+
 /* Apache's broker compares only the tags' hashes. */
 static bool has_tag(const char *tags, const rj_received *message)
 {
@@ -90,18 +99,17 @@ static rj_status print_stored(struct rj_admin *admin, void *context, const rj_re
     return reader->left == 0 || ferror(stdout) ? RJ_EAGAIN : RJ_OK;
 }
 
-/* With an end in sight, the queues can be merged by time. */
+/* What is stored already can be merged by time, which a consumer does not do. */
 static rj_status read_stored(struct rj_admin *admin, struct reader *reader)
 {
-    struct rj_stretch *stretches;
-    size_t count;
-    RJ_TRY(rj_stretches_between(admin, reader->route, reader->from_ms, reader->until_ms, &stretches,
-                                &count));
-    for (size_t i = 0; i < count; i++) {
-        stretches[i].tags = reader->tags;
-        stretches[i].sql = reader->sql;
+    RJ_TRY(rj_stretches_between(admin, reader->route, reader->from_ms, reader->until_ms,
+                                &reader->passed, &reader->passed_count));
+    for (size_t i = 0; i < reader->passed_count; i++) {
+        reader->passed[i].tags = reader->tags;
+        reader->passed[i].sql = reader->sql;
     }
-    return rj_read_stretches(admin, stretches, count, print_stored, reader);
+    RJ_TRY(rj_read_stretches(admin, reader->passed, reader->passed_count, print_stored, reader));
+    return flush_output(admin);
 }
 
 static bool same_but_for_blanks(const char *a, const char *b)
@@ -120,7 +128,7 @@ static rj_status check_group(struct rj_admin *admin, const struct reader *reader
     const char *topic = reader->route->topic, *filter = reader->sql    ? reader->sql
                                                         : reader->tags ? reader->tags
                                                                        : "*";
-    json_t *connections, *theirs, *rows = rj_keep_json(admin, json_array());
+    json_t *connections, *theirs;
     const struct rj_route_broker *broker = reader->route->brokers;
     /* A broker that does not say leaves the question to the consumer's start. */
     if (!broker || rj_find_connections(admin, rj_reading_address(broker), reader->group,
@@ -138,14 +146,44 @@ static rj_status check_group(struct rj_admin *admin, const struct reader *reader
                 "subscription in it, messages would be skipped, so use another group, or none",
                 reader->group, expression, name);
     }
-    if (rj_flag(admin, &from_flag) &&
-        rj_add_progress(admin, broker, reader->group, topic, rows) == RJ_OK &&
-        rj_sum(rows, "offset") > 0)
-        rj_note(admin,
-                "group %s goes on from its offsets, whatever --from says; \"ramjet group reset\" "
-                "moves them",
-                reader->group);
     return RJ_OK;
+}
+
+/* Brokers start a new group at the beginning of a young queue, whatever its consumers ask for. */
+static rj_status place_group(struct rj_admin *admin, struct reader *reader)
+{
+    json_t *rows = rj_keep_json(admin, json_array()), *row;
+    RJ_BROKERS_EACH(broker, reader->route)
+    {
+        if (rj_add_progress(admin, broker, reader->group, NULL, rows) != RJ_OK)
+            return RJ_OK;
+    }
+    size_t i;
+    json_array_foreach (rows, i, row) {
+        if (strcmp(rj_text_in(row, "topic"), reader->route->topic) == 0) {
+            rj_note(admin,
+                    "group %s goes on from its offsets, whatever --from says; \"ramjet group "
+                    "reset\" moves them",
+                    reader->group);
+            return RJ_OK;
+        }
+    }
+    return rj_stretches_between(admin, reader->route, RJ_TIME_FIRST,
+                                reader->from_ms - (reader->from_ms != RJ_TIME_LAST),
+                                &reader->passed, &reader->passed_count);
+}
+
+static rj_status skip_passed(struct rj_admin *admin, const struct reader *reader,
+                             rj_consumer *consumer)
+{
+    for (size_t i = 0; i < reader->passed_count; i++) {
+        const struct rj_stretch *stretch = &reader->passed[i];
+        rj_message_queue queue = {stretch->topic, stretch->broker->name, stretch->queue_id};
+        rj_status rc = rj_consumer_seek(consumer, &queue, stretch->end, admin->err);
+        /* The queue is another member's, or the offset has expired meanwhile. */
+        RJ_TRY(rc == RJ_ENOTFOUND || rc == RJ_EINVAL ? RJ_OK : rc);
+    }
+    return reader->group ? rj_consumer_commit(consumer, NULL, admin->err) : RJ_OK;
 }
 
 static rj_status configure(struct rj_admin *admin, const struct reader *reader)
@@ -177,8 +215,7 @@ static rj_status print_polled(struct rj_admin *admin, struct reader *reader, rj_
         print(admin, reader, messages[i]);
         rj_received_release(messages[i]);
     }
-    if (fflush(stdout) != 0 || ferror(stdout))
-        return rj_error_set(admin->err, RJ_EIO, "the output could not be written");
+    RJ_TRY(flush_output(admin));
     if (reader->group && *count > 0 && rj_consumer_commit(consumer, NULL, admin->err) != RJ_OK)
         rj_warn(admin, "some messages may come again: %s", admin->err->text);
     return RJ_OK;
@@ -190,6 +227,7 @@ static rj_status follow(struct rj_admin *admin, struct reader *reader, rj_consum
     RJ_TRY(reader->sql ? rj_consumer_subscribe_sql(consumer, topic, reader->sql, admin->err)
                        : rj_consumer_subscribe(consumer, topic, reader->tags, admin->err));
     RJ_TRY(rj_consumer_start_polling(consumer, admin->err));
+    RJ_TRY(skip_passed(admin, reader, consumer));
     /* A second signal ends the program at once. */
     struct sigaction action = {.sa_handler = interrupt, .sa_flags = SA_RESTART | SA_RESETHAND};
     sigaction(SIGINT, &action, NULL);
@@ -226,10 +264,11 @@ static rj_status consume(struct rj_admin *admin)
     RJ_TRY(rj_find_topic(admin, admin->call->operands[0], &reader.route));
     if (reader.route->read_queue_count == 0)
         return rj_fail(admin, "topic %s has no queue that may be read", reader.route->topic);
-    if (rj_flag(admin, &until_flag))
-        return read_stored(admin, &reader);
-    if (reader.group)
-        RJ_TRY(check_group(admin, &reader));
+    RJ_TRY(reader.group ? check_group(admin, &reader) : read_stored(admin, &reader));
+    if (rj_flag(admin, &until_flag) || reader.left == 0)
+        return RJ_OK;
+    if (reader.group && rj_flag(admin, &from_flag))
+        RJ_TRY(place_group(admin, &reader));
     RJ_TRY(configure(admin, &reader));
     rj_consumer *consumer;
     RJ_TRY(rj_consumer_new(admin->conf, &consumer, admin->err));
@@ -249,12 +288,11 @@ const struct rj_cli_command rj_cli_consume = {
     .operands_max = 1,
     .description =
         "It prints one body a line: as it is, or with control bytes escaped on a\n"
-        "terminal. JSON has a line for each message, in full. Each queue comes in its\n"
-        "own order; with --until, all are merged by time.\n"
+        "terminal. JSON has a line for each message, in full.\n"
         "\n"
-        "Without --group it takes nothing from anyone. With it, it shares the queues with\n"
-        "the group's other members and goes on where the group left off; --from holds\n"
-        "only for queues in which it has no offset yet.\n",
+        "Without --group it takes nothing from anyone, and what is stored already comes\n"
+        "in the order of time. With it, it shares the queues with the group's other\n"
+        "members, and goes on where the group left off; --from places a new group.\n",
     .examples = "  ramjet consume orders\n"
                 "  ramjet consume orders --from '10m ago' --until now --tag paid | wc -l\n"
                 "  ramjet consume orders --from last --sql \"region = 'eu'\" --json\n"

@@ -29,12 +29,11 @@ static void examine_name_server(struct rj_doctor *doctor, const char *address,
     else if (rc != RJ_OK)
         rj_doctor_tell(
             doctor, RJ_ILL, "name-server",
-            rj_keep_text(
-                admin,
-                "The address comes from %s; -n gives another. If it is right, start the name "
-                "server, or ramjet-broker, which has one inside. Both listen only on "
-                "loopback until bindAddress says otherwise.",
-                rj_connection_origin(admin)),
+            rj_keep_text(admin,
+                         "See that the address is right; it comes from %s. Then start the name "
+                         "server, or ramjet-broker, which has one inside. Both listen only on "
+                         "loopback until bindAddress says otherwise.",
+                         rj_connection_origin(admin)),
             "The name server does not answer: %s. Clients with no other say \"No route info\".",
             admin->err->text);
     else if (rj_keep_route(admin, *brokers)->broker_count == 0)

@@ -33,7 +33,7 @@ def install(root):
     make("install", f"DESTDIR={root}")
     places = {
         name: Path(f"{root}{make(f'--eval=show: ; @echo $({name}dir)', 'show').strip()}")
-        for name in ("bin", "lib", "include", "sysconf")
+        for name in ("bin", "lib", "include", "sysconf", "data", "man")
     }
     return SimpleNamespace(root=root, **places)
 
@@ -56,6 +56,11 @@ def pkg_config(installed, *options, library="ramjet-store"):
     return run("pkg-config", *options, library, env=environment).split()
 
 
+def man_pages(installed):
+    commands = re.findall(r"^  ([a-z]+)  +[A-Z]", run(installed.bin / "ramjet", "--help"), re.M)
+    return ["ramjet", *(f"ramjet-{command}" for command in commands)]
+
+
 def test_these_files_are_installed_and_no_others(installed):
     suffixes = ("la", "so", "so.0", "so.0.0.0")
     assert files_under(installed.root) == {
@@ -64,6 +69,8 @@ def test_these_files_are_installed_and_no_others(installed):
         *(installed.lib / f"lib{name}.{suffix}" for name in LIBRARIES for suffix in suffixes),
         *(installed.lib / "pkgconfig" / f"{name}.pc" for name in LIBRARIES),
         installed.sysconf / "ramjet" / "broker.conf",
+        installed.data / "bash-completion" / "completions" / "ramjet",
+        *(installed.man / "man1" / f"{page}.1" for page in man_pages(installed)),
     }
 
 
