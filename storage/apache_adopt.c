@@ -221,7 +221,8 @@ static rj_status follow_trail(rj_store *store, const struct rj_apache_trail *tra
     struct rj_apache_turn turn = {store,
                                   RJ_MAX(trail->log_offset, store->log.start),
                                   NOTES_MAX,
-                                  {progress->passed[RJ_LINE_TIMERS], progress->timer_slot_ms}};
+                                  {progress->passed[RJ_LINE_TIMERS], progress->timer_slot_ms},
+                                  true};
     RJ_TRY(rj_apache_drop_settled_timers(turn, err));
     return rj_apache_drop_settled_halves(turn, err);
 }

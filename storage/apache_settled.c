@@ -1,6 +1,8 @@
 #include "storage/apache_settled.h"
 
 #include "storage/apache_sifter.h"
+#include "storage/meta.h"
+#include "storage/pending_state.h"
 #include "storage/scan.h"
 
 enum { LOOK_BACK_HALVES = 1 << 18 };
@@ -46,6 +48,37 @@ static bool is_timer_struck(struct rj_sifter *sifter, const struct rj_record *ti
                              rj_sifter_strikes(sifter, rj_likeness_with(topic, key), place)));
 }
 
+/* An Apache master passes on what Ramjet once wrote as if it were its own, so that has settled
+ * nothing yet. */
+static bool is_passed_on(const struct review *review, const struct rj_record *record)
+{
+    return review->turn.is_from_master && record->log_offset >= review->turn.log_offset &&
+           !rj_stamps_cover(review->turn.store, record->log_offset);
+}
+
+static rj_status see_recall(void *context, const struct rj_record *record, rj_error *err)
+{
+    (void)err;
+    struct review *review = context;
+    struct rj_digest digest = {0};
+    rj_pending_digest(NULL, record, &digest);
+    if (digest.settles && rj_line_of(digest.settled_id) == RJ_LINE_TIMERS &&
+        is_passed_on(review, record))
+        rj_sifter_drop(&review->sifter, rj_place_of(digest.settled_id));
+    return RJ_OK;
+}
+
+static rj_status drop_recalled(struct review *review, rj_error *err)
+{
+    rj_store *store = review->turn.store;
+    struct rj_topic *topic = rj_topic_find(store, RJ_STR(RJ_TOPIC_SETTLED));
+    int64_t first;
+    if (!topic || !review->turn.is_from_master)
+        return RJ_OK;
+    RJ_TRY(rj_store_search_log_offset(store, topic, 0, review->turn.log_offset, &first, err));
+    return rj_each_in_queue(store, topic->name, first, see_recall, review, err);
+}
+
 static rj_status see_timer(void *context, const struct rj_record *timer, rj_error *err)
 {
     struct review *review = context;
@@ -60,7 +93,9 @@ static rj_status see_timer(void *context, const struct rj_record *timer, rj_erro
     if (cancelled.data)
         return rj_sifter_note(&review->sifter, rj_likeness_with(rj_likeness_at(slot_ms), cancelled),
                               RJ_STRIKES_ALL, err);
-    if (timer->log_offset >= review->turn.log_offset && property(timer, "TIMER_ROLL_TIMES").data)
+    bool is_roll =
+        timer->log_offset >= review->turn.log_offset && property(timer, "TIMER_ROLL_TIMES").data;
+    if (is_roll || (rj_pending_origin(timer) != timer->log_offset && is_passed_on(review, timer)))
         return rj_sifter_note(&review->sifter, timer_likeness(timer), timer->queue_offset, err);
     return RJ_OK;
 }
@@ -74,7 +109,8 @@ static rj_status review_timers(struct review *review, rj_error *err)
     for (int64_t place; (place = rj_line_front(store, RJ_LINE_TIMERS)) < gone;)
         rj_sifter_drop(&review->sifter, place);
     RJ_TRY(rj_each_waiter(store, RJ_LINE_TIMERS, 0, see_timer, review, err));
-    return rj_sifter_sift(&review->sifter, err);
+    RJ_TRY(rj_sifter_sift(&review->sifter, err));
+    return drop_recalled(review, err);
 }
 
 static bool is_half_struck(struct rj_sifter *sifter, const struct rj_record *half)
@@ -107,14 +143,16 @@ static rj_status note_verdict(struct review *review, const struct rj_record *mes
 static rj_status see_op(void *context, const struct rj_record *op, rj_error *err)
 {
     struct review *review = context;
-    if (!rj_str_equal(property(op, "TAGS"), RJ_OP_TAG) ||
-        rj_properties_find(op->properties, RJ_PROPERTY_OWN_OP).data)
+    if (!rj_str_equal(property(op, "TAGS"), RJ_OP_TAG))
         return RJ_OK;
+    bool is_verdict = !rj_properties_find(op->properties, RJ_PROPERTY_OWN_OP).data;
     for (rj_str rest = op->body, word; rj_str_split(&rest, RJ_STR(","), &word);) {
         int64_t place;
         if (!rj_str_to_int(word, &place) || place < 0 || place >= RJ_LINE_LENGTH)
             continue;
         rj_sifter_drop(&review->sifter, place);
+        if (!is_verdict)
+            continue;
         struct rj_record half;
         rj_status rc = rj_pending_read(review->turn.store, rj_pending_id_of(RJ_LINE_HALVES, place),
                                        true, &review->bytes, &half, err);

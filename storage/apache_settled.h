@@ -12,6 +12,7 @@ struct rj_apache_turn {
     int64_t log_offset; /* What Apache wrote below this has been acted on before. */
     size_t notes_max;   /* Bounds the memory, at 32 bytes each. */
     struct rj_timer_progress fired;
+    bool is_from_master; /* The records from `log_offset` on came by replication. */
 };
 
 /* Those that it has fired, cancelled, or rolled into a copy; and the cancels themselves. */

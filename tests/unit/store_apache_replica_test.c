@@ -28,7 +28,8 @@ static void become_slave(void)
     }
     conf->is_replica = true;
     open_store();
-    const char *topics[] = {RJ_TOPIC_HALVES, RJ_TOPIC_TIMERS, RJ_TOPIC_DELAYS, RJ_TOPIC_OPS, "T"};
+    const char *topics[] = {RJ_TOPIC_HALVES, RJ_TOPIC_TIMERS,  RJ_TOPIC_DELAYS,
+                            RJ_TOPIC_OPS,    RJ_TOPIC_SETTLED, "T"};
     for (size_t i = 0; i < RJ_COUNT(topics); i++) {
         struct rj_topic_conf topic = {.name = rj_str_of(topics[i]), 3, 3, RJ_PERM_READ};
         EXPECT_OK(rj_apache_put_topics(store, &topic, 1, &err));
@@ -70,6 +71,30 @@ START_TEST(a_slave_adopts_by_its_masters_progress_however_it_ended)
     open_store();
     expect_all_kinds();
     ck_assert(!rj_apache_trail_exists(store));
+}
+END_TEST
+
+START_TEST(what_ramjet_once_settled_in_the_masters_log_stays_settled)
+{
+    begin_apache("T");
+    for (int place = 0; place < 3; place++) {
+        const char key[] = {(char)('a' + place), '\0'};
+        apache_waiter(TIMERS, place, key, PAIRS("TIMER_OUT_MS", LATER));
+        apache_waiter(HALVES, place, key, NULL);
+    }
+    apache_waiter(TIMERS, 3, "a", PAIRS("TIMER_OUT_MS", LATER, "__ORIGIN#", "0"));
+    apache_put_record((struct rj_record){.topic = RJ_STR(RJ_TOPIC_SETTLED)},
+                      PAIRS("__SETTLES#", "1 1 100"), 0);
+    apache_put_record((struct rj_record){.topic = RJ_STR("T")}, PAIRS("__SETTLES#", "1 2 100"), 0);
+    apache_waiter(HALVES, 3, "b", NULL);
+    apache_put_record((struct rj_record){.topic = RJ_STR(RJ_TOPIC_OPS), .body = RJ_STR("1")},
+                      PAIRS("TAGS", "d", "__HANDBACK#", "1"), 0);
+    become_slave();
+    receive_up_to(apache.log_end);
+    close_store();
+    open_store();
+    EXPECT_LINE(TIMERS, "ABca");
+    EXPECT_LINE(HALVES, "aBcb");
 }
 END_TEST
 
@@ -353,6 +378,7 @@ void unit_suite(TCase *tests)
 {
     use_store_fixture(tests);
     tcase_add_loop_test(tests, a_slave_adopts_by_its_masters_progress_however_it_ended, 0, 3);
+    tcase_add_test(tests, what_ramjet_once_settled_in_the_masters_log_stays_settled);
     tcase_add_test(tests, a_stopped_slave_leaves_apache_every_timer_that_may_wait);
     tcase_add_test(tests, progress_past_the_end_of_a_line_settles_nothing);
     tcase_add_test(tests, what_has_left_the_masters_log_pins_no_segment);
