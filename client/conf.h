@@ -60,6 +60,9 @@
       "Also try again after a flush or a slave has timed out")                                     \
     X(BOOL, avoid_slow_brokers, "sendLatencyFaultEnable", "false",                                 \
       "Avoid a broker for a while after it was slow")                                              \
+    X(INT, lines_max, "directConnections", "8",                                                    \
+      "Most extra connections on which threads that wait for a send make it themselves",           \
+      .min = 0, .max = 256)                                                                        \
     X(INT, message_max_bytes, "maxMessageSize", "4194304", "Largest body, or batch, in bytes",     \
       .min = 1, .max = 1 << 30)                                                                    \
     X(INT, compress_from_bytes, "compressMsgBodyOverHowmuch", "4096",                              \

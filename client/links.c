@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "client/heartbeats.h"
+#include "client/name_servers.h"
 #include "client/signing.h"
 #include "common/hash.h"
 #include "remoting/tls.h"
@@ -403,29 +404,6 @@ const char *rj_links_address_of(const rj_conn *conn)
     return ((const struct rj_link *)conn->user)->address;
 }
 
-static rj_status add_name_servers(struct rj_links *links, const char *setting, rj_error *err)
-{
-    rj_str rest = rj_str_of(*setting ? setting : getenv("NAMESRV_ADDR")), address, host;
-    if (rj_str_trim(rest).size == 0)
-        rest = RJ_STR("127.0.0.1:9876");
-    while (rj_str_split(&rest, RJ_STR(";"), &address)) {
-        address = rj_str_trim(address);
-        int port;
-        if (address.size == 0)
-            continue;
-        if (memchr(address.data, ',', address.size))
-            return rj_error_set(err, RJ_EINVAL, "join \"%.*s\" by semicolons", RJ_SHOW(address));
-        RJ_TRY(rj_address_split(address, &host, &port, err));
-        char *copy = rj_str_copy(address);
-        rj_buf_add(&links->name_servers, &copy, sizeof copy);
-        if (!copy || links->name_servers.failed) {
-            free(copy);
-            return rj_error_nomem(err);
-        }
-    }
-    return links->name_servers.size > 0 ? RJ_OK : rj_error_set(err, RJ_EINVAL, "it has no address");
-}
-
 rj_status rj_links_new(rj_client *client, rj_error *err)
 {
     const rj_client_conf *conf = client->conf;
@@ -434,9 +412,7 @@ rj_status rj_links_new(rj_client *client, rj_error *err)
         return rj_error_nomem(err);
     for (size_t i = 0; i < OPAQUE_BUCKETS; i++)
         rj_list_init(&links->by_opaque[i]);
-    rj_status rc = add_name_servers(links, conf->name_servers, err);
-    if (rc != RJ_OK)
-        return rj_error_wrap(err, rc, "%s", *conf->name_servers ? "namesrvAddr" : "NAMESRV_ADDR");
+    RJ_TRY(rj_name_servers_parse(conf->name_servers, &links->name_servers, err));
     struct rj_tls_conf tls = {.verifies = conf->tls_verify,
                               .authority_path = conf->tls_ca_path,
                               .certificate_path = conf->tls_certificate_path,
@@ -461,9 +437,7 @@ void rj_links_free(rj_client *client)
     struct rj_links *links = client->links;
     if (!links)
         return;
-    for (size_t i = 0; i < name_server_count(client); i++)
-        free(RJ_BUF_ITEMS(&links->name_servers, char *)[i]);
-    rj_buf_free(&links->name_servers);
+    rj_name_servers_free(&links->name_servers);
     rj_tls_free(links->tls);
     free(links);
 }

@@ -59,6 +59,8 @@ static rj_status start(rj_producer *producer, const rj_client_conf *conf, rj_err
     RJ_TRY(rj_send_queue_new(conf, &producer->queue, err));
     producer->sender.client = producer->client;
     producer->sender.queue = producer->queue;
+    if (conf->lines_max > 0 && !conf->use_tls)
+        RJ_TRY(rj_lines_new(conf, &producer->sender.lines, err));
     return rj_transactions_start(producer, err);
 }
 
@@ -114,7 +116,7 @@ static rj_status send_and_wait(rj_producer *producer, struct rj_send *send, rj_e
     sem_t done;
     sem_init(&done, 0, 0);
     send->waiter = &done;
-    rj_sender_post(&producer->sender, send);
+    rj_sender_send(&producer->sender, send);
     while (sem_wait(&done) != 0)
         continue;
     sem_destroy(&done);
@@ -209,7 +211,7 @@ static rj_status enqueue(rj_producer *producer, struct rj_send *send, rj_error *
         rj_sender_relax(&producer->sender);
     }
     if (rc == RJ_OK)
-        rj_sender_post(&producer->sender, send);
+        rj_sender_send(&producer->sender, send);
     else
         rj_send_free(send);
     return rc;

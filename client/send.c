@@ -151,6 +151,15 @@ void rj_send_join(struct rj_send *batch, struct rj_send *member)
     batch->body = rj_buf_str(&batch->entries);
 }
 
+void rj_send_set_queue(struct rj_send *send, struct rj_route *route, const rj_message_queue *queue)
+{
+    if (route != send->route) {
+        rj_route_release(send->route);
+        send->route = rj_route_retain(route);
+    }
+    send->queue = queue;
+}
+
 void rj_send_make_request(struct rj_send *send, const rj_client_conf *conf)
 {
     struct rj_request *request = &send->request;

@@ -31,7 +31,7 @@ struct rj_send {
     struct rj_receipt receipt;
     rj_status status;
 
-    /* These belong to client/sender.c. */
+    /* For client/sender.h and what it leads to. */
     struct rj_sender *sender;
     struct rj_sender_topic *place;
     struct rj_route *route; /* A reference, which holds `queue` and the address. */
@@ -53,6 +53,13 @@ void rj_send_free(struct rj_send *send); /* Takes NULL. */
 struct rj_send *rj_send_new_batch(const struct rj_send *first);
 size_t rj_send_entry_size(const struct rj_send *send); /* What it would add to a batch. */
 void rj_send_join(struct rj_send *batch, struct rj_send *member);
+
+static inline bool rj_send_is_pinned(const struct rj_send *send)
+{
+    return send->placement.by_hash || send->placement.select;
+}
+
+void rj_send_set_queue(struct rj_send *send, struct rj_route *route, const rj_message_queue *queue);
 
 /* Fills in the request's code, fields and body, for `send->queue`. */
 void rj_send_make_request(struct rj_send *send, const rj_client_conf *conf);

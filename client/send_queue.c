@@ -115,6 +115,14 @@ static void *run_callbacks(void *argument)
     }
 }
 
+bool rj_send_queue_is_empty(rj_send_queue *queue)
+{
+    pthread_mutex_lock(&queue->lock);
+    bool empty = queue->count == 0;
+    pthread_mutex_unlock(&queue->lock);
+    return empty;
+}
+
 void rj_send_queue_refuse_more(rj_send_queue *queue)
 {
     RJ_ASSERT(!in_callback(queue));

@@ -18,6 +18,7 @@ rj_status rj_send_queue_admit(rj_send_queue *queue, const struct rj_send *send, 
 /* Takes all of the list's sends, which have ended, to call back and free. */
 void rj_send_queue_finish(rj_send_queue *queue, rj_list *sends);
 
+bool rj_send_queue_is_empty(rj_send_queue *queue);
 void rj_send_queue_refuse_more(rj_send_queue *queue);
 
 /* A negative timeout has no end. Errors: RJ_ETIMEDOUT, RJ_EINVAL. */

@@ -2,12 +2,13 @@
 
 import json
 import random
+import socket
 import ssl
 import struct
 import threading
 import time
 import zlib
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 
 import pytest
@@ -24,21 +25,29 @@ from support.wire import FLAG_ONEWAY, Command, frame, pull_request, request
 class World(ExitStack):
     """A name server, and the brokers a and b with one queue each. At first only a is routed."""
 
-    def __init__(self):
+    def __init__(self, direct):
         super().__init__()
+        self.direct = direct
         self.namesrv, self.a, self.b = (self.enter_context(Mock()) for _ in range(3))
         self.namesrv.serve_route(route({"a": self.a.address}))
 
     def producer(self, both=False, **settings):
         if both:
             self.namesrv.serve_route(route({"b": self.b.address, "a": self.a.address}))
-        return self.enter_context(Producer({"namesrvAddr": self.namesrv.address} | settings))
+        usual = {"namesrvAddr": self.namesrv.address, "directConnections": 8 * self.direct}
+        producer = self.enter_context(Producer(usual | settings))
+        if self.direct:  # Only a send whose route is known takes a direct connection.
+            ok(producer.call("connect", topic="t"))
+        return producer
 
 
 @pytest.fixture
-def world():
-    with World() as made:
+def world(request):
+    with World(direct=getattr(request, "param", "shared") == "direct") as made:
         yield made
+
+
+either_way = pytest.mark.parametrize("world", ["shared", "direct"], indirect=True)
 
 
 def messages(count, **more):
@@ -105,6 +114,7 @@ def test_a_later_setter_replaces_an_earlier_one(world):
 
 @pytest.mark.parametrize("code", [1, 2, 14, 16, 17, 1500, "hang up", "garble"])
 @pytest.mark.parametrize("mode", ["sync", "async"])
+@either_way
 def test_a_failed_attempt_is_made_again_on_another_broker(world, mode, code):
     odd = {"hang up": hang_up, "garble": lambda _: frame(b"{]")}
     world.a.on_send(odd.get(code, lambda _: Command(code)))
@@ -121,6 +131,7 @@ def test_a_failed_attempt_is_made_again_on_another_broker(world, mode, code):
     ("code", "settings", "attempts"),
     [(14, {}, 3), (14, {"retryTimesWhenSendFailed": 0}, 1), (Response.MESSAGE_ILLEGAL, {}, 1)],
 )
+@either_way
 def test_attempts_are_counted_and_the_last_refusal_is_told(world, code, settings, attempts):
     world.a.on_send(lambda _: Command(code, remark="no\n\x1b[2Jroom"))
     with pytest.raises(Failed, match=rf"EREFUSED.*{world.a.address} .* code {code}: no  \[2Jroom$"):
@@ -128,6 +139,7 @@ def test_attempts_are_counted_and_the_last_refusal_is_told(world, code, settings
     assert len(world.a.got(*SENDS)) == attempts
 
 
+@either_way
 def test_a_message_with_an_order_key_never_leaves_its_queue(world):
     world.a.on_send(hang_up)
     producer = world.producer(both=True)
@@ -136,6 +148,7 @@ def test_a_message_with_an_order_key_never_leaves_its_queue(world):
     assert world.b.got(*SENDS) == []
 
 
+@either_way
 def test_an_ordered_topic_keeps_its_queues_while_a_broker_is_away(world):
     world.namesrv.serve_route(route({"a": world.a.address}, 2, orderTopicConf="gone:1;a:2"))
     producer = world.producer()
@@ -145,14 +158,16 @@ def test_an_ordered_topic_keeps_its_queues_while_a_broker_is_away(world):
     assert {receipt["broker"] for receipt in producer.send_all(messages(3))} == {"a"}
 
 
+@either_way
 def test_a_silent_broker_leaves_time_for_another_and_is_then_avoided(world):
     world.a.on_send(lambda _: None)
     producer = world.producer(both=True, sendMsgTimeout=4500, sendLatencyFaultEnable=True)
     assert {receipt["broker"] for receipt in producer.send_all(messages(6))} == {"b"}
     assert len(world.a.got(*SENDS)) == 1
-    wait_until("a new connection in place of the silent one", lambda: len(world.a.peers) == 2)
+    wait_until("the silent connection to close", lambda: any(p.fileno() < 0 for p in world.a.peers))
 
 
+@either_way
 def test_a_send_times_out_and_its_late_answer_is_ignored(world):
     producer = world.producer()
     producer.send("t")
@@ -160,8 +175,29 @@ def test_a_send_times_out_and_its_late_answer_is_ignored(world):
     with pytest.raises(Failed, match=r"ETIMEDOUT.*no answer within \d+ ms"):
         producer.send("t", timeout_ms=300)
     late = wait_until("the send", lambda: world.a.got(*SENDS)[1:])[0]
-    world.a.on_send(lambda asked: reply_to(late, Command(13)) + reply_to(asked, stored(asked)))
+    world.a.on_send(stored)
+    with suppress(OSError):
+        world.a.peers[-1].sendall(reply_to(late, Command(Response.MESSAGE_ILLEGAL)))
     producer.send("t")
+
+
+@pytest.mark.parametrize("world", ["direct"], indirect=True)
+def test_a_direct_connection_is_reused_until_the_broker_closes_it(world):
+    producer = world.producer(retryTimesWhenSendFailed=0, compressMsgBodyOverHowmuch=1 << 30)
+    producer.send_all(messages(3) + messages(1, body="x" * 4_000_000))
+    assert len(world.a.peers) == 2
+    world.a.peers[1].shutdown(socket.SHUT_RDWR)
+    time.sleep(0.01)  # A connection is checked only after it has been idle.
+    producer.send("t")
+    assert (len(world.a.peers), len(world.a.got(*SENDS))) == (3, 5)
+
+
+@pytest.mark.parametrize("world", ["direct"], indirect=True)
+def test_a_send_that_waits_does_not_overtake_queued_ones(world):
+    producer = world.producer(autoBatch=True, batchMaxDelayMs=30_000)
+    producer.send_all(messages(2), "async")
+    producer.send("t")
+    assert batch_sizes(world.a) == [2, "alone"]
 
 
 def test_a_silent_name_server_is_passed_over(world):
@@ -182,6 +218,7 @@ def test_a_slow_broker_is_avoided_if_asked(world, enabled, slow_sends):
     assert len(world.a.got(*SENDS)) == slow_sends
 
 
+@either_way
 def test_a_message_that_is_stored_but_not_flushed_says_so(world):
     world.a.on_send(lambda asked: stored(asked, Response.FLUSH_SLAVE_TIMEOUT))
     transactor = world.producer(answersChecks=True, producerGroup="g")
@@ -276,6 +313,7 @@ def test_a_message_that_cannot_join_a_batch_does_not_overtake_it(world):
         lambda asked: Command(0, {**stored(asked).fields, "msgId": ",".join(["0" * 32] * 2)}),
     ],
 )
+@either_way
 def test_a_malformed_answer_to_a_send_is_an_error(world, garble):
     world.a.on_send(garble)
     producer = world.producer()
@@ -304,6 +342,7 @@ def test_a_malformed_route_is_an_error(world, change, complaint):
         world.producer().send("t")
 
 
+@either_way
 def test_seeded_damage_to_every_answer_ends_each_send(world):
     chance = random.Random(6)
 
