@@ -53,6 +53,7 @@ struct rj_consumer {
     size_t open_count;    /* In all backlogs. */
     uint64_t poll_number;
     struct rj_fault fault; /* For the next poll. */
+    bool poll_failed;
     size_t pending_commits;
     uint64_t failed_commits;
     struct rj_fault commit_fault;

@@ -64,7 +64,10 @@ rj_status rj_consumer_poll(rj_consumer *consumer, int32_t timeout_ms, const rj_r
     if (rc == RJ_OK) {
         consumer->poll_number++;
         await_news(consumer, timeout_ms);
-        if (consumer->fault.status != RJ_OK) {
+        /* Errors and messages take turns, so that a broken queue cannot shut out the others. */
+        consumer->poll_failed = consumer->fault.status != RJ_OK &&
+                                (!consumer->poll_failed || rj_list_empty(&consumer->ready));
+        if (consumer->poll_failed) {
             rc = rj_error_set(err, consumer->fault.status, "%s", consumer->fault.error.text);
             consumer->fault.status = RJ_OK;
         } else {

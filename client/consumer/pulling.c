@@ -11,7 +11,7 @@ enum {
     REPLY_FLOW_CONTROL = 215,
     HOLD_MARGIN_MS = 15000, /* Apache looks for pulls whose time is up only every 5 s. */
     IDLE_PULL_GAP_MS = 100, /* Between pulls that a broker answers at once, with nothing. */
-    DETOUR_MS = 10000,      /* How long a node that gave no answer is passed over. */
+    DETOUR_MS = 10000,      /* How long a node that has failed is passed over. */
     BUSY_COMMIT_GAP_MS = 1000,
 };
 
@@ -39,15 +39,13 @@ void rj_pulling_fail(struct rj_claim *claim, bool unreachable, struct rj_fault *
     int64_t now_ms = rj_monotonic_ms();
     claim->stored_offset = RJ_NO_OFFSET; /* A broker that crashed may have lost it. */
     (void)rj_client_refresh_route(consumer->client, claim->subscription->topic, NULL);
+    claim->detour_until_ms = now_ms + DETOUR_MS;
     if (claim->suggested_node != 0) {
         claim->suggested_node = 0;
-        claim->detours = 0;
         return;
     }
-    if (unreachable && ++claim->detours < rj_claim_node_count(claim)) {
-        claim->detour_until_ms = now_ms + DETOUR_MS;
+    if (unreachable && ++claim->detours < rj_claim_node_count(claim))
         return;
-    }
     claim->detours = 0;
     claim->pause_until_ms = now_ms + consumer->conf->failure_pause_ms;
     claim->settled = true;
@@ -157,9 +155,6 @@ static rj_status read_reply(struct rj_errand *errand, const struct rj_command *r
         RJ_TRY(rj_reply_status(reply, errand->address, err));
     int64_t next;
     RJ_TRY(rj_reply_offset(reply, errand->address, "nextBeginOffset", &next, err));
-    if (!rj_str_to_int(rj_command_field(reply, "suggestWhichBrokerId"), &claim->suggested_node) ||
-        claim->detours > 0)
-        claim->suggested_node = 0;
     if (code == RJ_REPLY_SUCCESS)
         return take_found(errand, reply->body, next, err);
 
@@ -172,6 +167,13 @@ static rj_status read_reply(struct rj_errand *errand, const struct rj_command *r
     return RJ_OK;
 }
 
+/* Under slaveReadEnable, a master sends the readers of old messages to a slave. */
+static int64_t suggestion_in(const struct rj_command *reply)
+{
+    int64_t node;
+    return rj_str_to_int(rj_command_field(reply, "suggestWhichBrokerId"), &node) ? node : 0;
+}
+
 static void on_pulled(struct rj_errand *errand, const struct rj_command *reply,
                       struct rj_fault *fault)
 {
@@ -182,6 +184,8 @@ static void on_pulled(struct rj_errand *errand, const struct rj_command *reply,
         claim->fetch = NULL;
         if (fault->status != RJ_OK)
             rj_pulling_fail(claim, !reply, fault);
+        else if (reply && errand->sent_ms >= claim->detour_until_ms)
+            claim->suggested_node = suggestion_in(reply);
     }
     rj_claim_advance(claim);
 }
