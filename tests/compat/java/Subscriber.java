@@ -8,7 +8,10 @@ import org.apache.rocketmq.client.consumer.DefaultMQPushConsumer;
 import org.apache.rocketmq.client.consumer.listener.MessageListenerConcurrently;
 import org.apache.rocketmq.client.consumer.listener.MessageListenerOrderly;
 import org.apache.rocketmq.client.consumer.rebalance.AllocateMessageQueueAveragely;
+import org.apache.rocketmq.client.consumer.rebalance.AllocateMessageQueueAveragelyByCircle;
 import org.apache.rocketmq.client.exception.MQClientException;
+import org.apache.rocketmq.client.impl.MQClientManager;
+import org.apache.rocketmq.client.impl.consumer.MQConsumerInner;
 import org.apache.rocketmq.common.consumer.ConsumeFromWhere;
 import org.apache.rocketmq.common.message.MessageExt;
 import org.apache.rocketmq.common.message.MessageQueue;
@@ -18,12 +21,14 @@ abstract class Subscriber extends Endpoint {
     private final Queue<JSONObject> received = new ConcurrentLinkedQueue<>();
     private volatile List<MessageQueue> assigned = List.of();
 
-    /** The default strategy, which also notes this member's share of the subscribed topic. */
+    /** By average, or with `circle` by circle. Notes this member's share of its topic. */
     final AllocateMessageQueueAveragely strategy = new AllocateMessageQueueAveragely() {
         @Override
         public List<MessageQueue> allocate(
             String group, String self, List<MessageQueue> queues, List<String> members) {
-            List<MessageQueue> share = super.allocate(group, self, queues, members);
+            List<MessageQueue> share = options.getBooleanValue("circle")
+                ? new AllocateMessageQueueAveragelyByCircle().allocate(group, self, queues, members)
+                : super.allocate(group, self, queues, members);
             if (queues.get(0).getTopic().equals(options.getString("topic"))) {
                 assigned = List.copyOf(share);
             }
@@ -95,6 +100,31 @@ abstract class Subscriber extends Endpoint {
                 });
             }
             consumer.start();
+        }
+
+        /** After "leave", messages can still be taken. "held" are the queues that it reads now. */
+        @Override
+        Object perform(String operation, JSONObject request) throws MQClientException {
+            switch (operation) {
+                case "leave" -> close();
+                case "commit" -> inside().persistConsumerOffset();
+                case "held" -> {
+                    return inside().consumerRunningInfo().getMqTable().entrySet().stream()
+                        .filter(entry -> !entry.getValue().isDroped())
+                        .map(entry -> toJson(entry.getKey()))
+                        .toList();
+                }
+                default -> {
+                    return super.perform(operation, request);
+                }
+            }
+            return null;
+        }
+
+        private MQConsumerInner inside() {
+            return MQClientManager.getInstance()
+                .getOrCreateMQClientInstance(consumer)
+                .selectConsumer(consumer.getConsumerGroup());
         }
 
         @Override
