@@ -41,7 +41,7 @@ enum rj_consume_from { RJ_FROM_LAST, RJ_FROM_FIRST, RJ_FROM_TIME };
       "Most milliseconds between commits", .min = 10, .max = INT32_MAX,                            \
       .alias = "autoCommitIntervalMillis")                                                         \
     X(TEXT, offsets_directory, "rocketmq.client.localOffsetStoreDir", "",                          \
-      "Where a broadcasting consumer keeps its offsets. If empty, ~/.rocketmq_offsets")            \
+      "Where a broadcasting consumer keeps its offsets. If empty, .rocketmq_offsets in HOME")      \
     X(INT, pull_max_count, "pullBatchSize", "32", "Most messages in one pull", .min = 1,           \
       .max = 1024)                                                                                 \
     X(INT, pull_max_bytes, "pullBatchSizeInBytes", "262144",                                       \

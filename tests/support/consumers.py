@@ -76,7 +76,7 @@ def _queue(given: list[Any]) -> Queue:
 
 
 def _message(given: dict[str, Any]) -> Message:
-    converted = {
+    converted: dict[str, Any] = {
         "queue": _queue(given["queue"]),
         "body": None if given["body"] is None else given["body"].encode("latin-1"),
         "properties": {_text(name): _text(value) for name, value in given["properties"]},

@@ -65,7 +65,7 @@ def test_it_falls_back_to_a_slave_and_returns_to_the_master(servers, tmp_path):
     master = servers.broker([namesrv])
     with ConsumerScene(master, tmp_path) as scene:
         scene.create()
-        slave = servers.broker([namesrv], brokerRole="SLAVE", brokerId=1)
+        slave = servers.broker([namesrv], brokerRole="SLAVE", brokerId=1, slaveReadEnable=True)
         scene.send(numbered(20))
         with slave.connect() as copy:
             wait_until("the slave to catch up", lambda: copy.max_offset(scene.topic) == 20)
