@@ -84,7 +84,7 @@ rj_status rj_tolerate(struct rj_admin *admin, rj_status status)
     if (!is_silence(status))
         return status;
     if (!admin->expects_silence)
-        rj_warn(admin, "the figures are incomplete: %s", admin->err->text);
+        rj_warn(admin, "a broker is left out: %s", admin->err->text);
     return RJ_OK;
 }
 

@@ -9,8 +9,8 @@
 
 enum { LABEL_WIDTH = 9, LINE_WIDTH = 80 };
 
-static const struct rj_cli_flag topic_flag = {
-    "topic", 't', "TOPIC", "Also see whether this topic can be used; may be repeated"};
+static const struct rj_cli_flag topic_flag = {"topic", 't', "TOPIC",
+                                              "Also examine this topic's route; may be repeated"};
 static const struct rj_cli_flag group_flag = {"group", 'g', "GROUP", "Examine only this group"};
 
 /* Goes on from the label's column, and breaks lines at blanks, but not within a command. */

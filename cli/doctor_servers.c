@@ -99,23 +99,30 @@ static bool is_loopback(const char *text)
            rj_address_is_loopback(&address);
 }
 
-static void explain_silence(struct rj_doctor *doctor, const json_t *node, const char *who)
+/* Whether it gives out a loopback address through a name server that has another. */
+static bool is_stranded(const struct rj_doctor *doctor, const json_t *node)
 {
-    const char *problem = rj_text_in(node, "problem");
-    if (is_loopback(rj_text_in(node, "address")) && !is_loopback(doctor->admin->name_server))
+    return is_loopback(rj_text_in(node, "address")) && !is_loopback(doctor->admin->name_server);
+}
+
+static void explain_address(struct rj_doctor *doctor, const json_t *node, const char *who)
+{
+    bool answers = rj_node_is(node, "ok");
+    if (is_stranded(doctor, node))
         rj_doctor_tell(
-            doctor, RJ_ILL, "advertised-address",
+            doctor, answers ? RJ_DOUBTFUL : RJ_ILL, "advertised-address",
             "Set brokerIP1 in its broker.conf to an address that clients can reach, and restart "
             "it.",
-            "%s advertises a loopback address, which leads each client to its own machine: %s.",
-            who, problem);
-    else
+            "%s advertises a loopback address, which leads each client to its own machine%s%s.",
+            who, answers ? "" : ": ", rj_text_in(node, "problem"));
+    else if (!answers)
         rj_doctor_tell(
             doctor, RJ_ILL, "advertised-address",
             "Clients dial the address that a broker registers: brokerIP1 and listenPort in its "
             "broker.conf. In a container or behind NAT, set brokerIP1 to the outside address and "
             "publish the same port. Then look for a firewall, and see that the broker runs.",
-            "%s advertises an address that does not answer from here: %s.", who, problem);
+            "%s advertises an address that does not answer from here: %s.", who,
+            rj_text_in(node, "problem"));
 }
 
 /* Tells of what the settings do to a broker that is otherwise well. */
@@ -164,10 +171,12 @@ static rj_status examine_node(struct rj_doctor *doctor, const json_t *node)
                                    rj_json_int(node, "id", 0) == 0 ? "Broker" : "The slave of",
                                    rj_text_in(node, "broker"), rj_text_in(node, "address"));
     doctor->has_apache |= strstr(rj_text_in(node, "version"), "Apache") != NULL;
-    if (rj_node_is(node, "ok"))
+    if (rj_node_is(node, "ok")) {
+        explain_address(doctor, node, who);
         return examine_settings(doctor, node, who);
+    }
     if (rj_node_is(node, "unreachable") || rj_node_is(node, "silent"))
-        explain_silence(doctor, node, who);
+        explain_address(doctor, node, who);
     else if (rj_node_is(node, "denied"))
         rj_doctor_tell(doctor, RJ_ILL, "credentials",
                        "Give those of an administrator, with --access-key and RAMJET_SECRET_KEY.",

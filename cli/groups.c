@@ -43,6 +43,8 @@ rj_status rj_find_group(struct rj_admin *admin, const char *group, json_t **conf
     RJ_TRY(rj_find_groups(admin, true, &groups));
     if (config)
         *config = json_object_get(groups, group);
+    if (!json_object_get(groups, group) && json_object_size(admin->silent) > 0)
+        return rj_error_set(admin->err, RJ_ENETWORK, "no broker that answers has group %s", group);
     return json_object_get(groups, group) ? RJ_OK : rj_fail_unknown(admin, "group", group, groups);
 }
 

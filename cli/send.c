@@ -39,8 +39,8 @@ struct sender {
     size_t overhead_bytes; /* At most this is added to each body. */
     rj_producer *producer;
     rj_outgoing *batch[BATCH_MAX];
+    int64_t lines[BATCH_MAX]; /* Their numbers; 0 if the input has no lines. */
     size_t count, bytes;
-    int64_t first_line; /* Of the batch; 0 if the input has no lines. */
     int64_t sent_count;
     json_t *last; /* Receipt. */
 };
@@ -141,23 +141,32 @@ static void take_receipt(struct sender *sender, const rj_receipt *receipt)
         rj_print_json(sender->last);
 }
 
+static rj_status send_part(struct sender *sender, size_t first, size_t count)
+{
+    rj_error *err = sender->admin->err;
+    rj_outgoing **messages = sender->batch + first;
+    rj_status rc = count == 1 ? rj_producer_send(sender->producer, messages[0], err)
+                              : rj_producer_send_batch(sender->producer, messages, count, err);
+    /* A broker with a low limit may take in halves what it refuses whole. */
+    if (count > 1 && (rc == RJ_EREFUSED || rc == RJ_ETOOBIG)) {
+        RJ_TRY(send_part(sender, first, count / 2));
+        return send_part(sender, first + count / 2, count - count / 2);
+    }
+    if (rc != RJ_OK && sender->lines[first] > 0)
+        rj_error_prefix(err, "at line %s", rj_int_text(sender->lines[first]).text);
+    for (size_t i = 0; i < count && rc == RJ_OK; i++)
+        take_receipt(sender, rj_outgoing_receipt(messages[i]));
+    return rc;
+}
+
 static rj_status flush(struct sender *sender)
 {
     size_t count = sender->count, mark = rj_mark(sender->admin);
-    rj_error *err = sender->admin->err;
-    if (count == 0)
-        return RJ_OK;
     sender->count = sender->bytes = 0;
-    rj_status rc = count == 1 ? rj_producer_send(sender->producer, sender->batch[0], err)
-                              : rj_producer_send_batch(sender->producer, sender->batch, count, err);
-    if (rc != RJ_OK && sender->first_line > 0)
-        rj_error_prefix(err, "at line %s", rj_int_text(sender->first_line).text);
-    RJ_TRY(rc);
-    for (size_t i = 0; i < count; i++)
-        take_receipt(sender, rj_outgoing_receipt(sender->batch[i]));
+    rj_status rc = count > 0 ? send_part(sender, 0, count) : RJ_OK;
     rj_forget(sender->admin, mark);
     fflush(stdout);
-    return RJ_OK;
+    return rc;
 }
 
 static void fill(const struct sender *sender, rj_outgoing *message, rj_str body)
@@ -196,8 +205,7 @@ static rj_status add(struct sender *sender, rj_str body, int64_t line)
     if (!*message)
         RJ_TRY(rj_outgoing_new(message, sender->admin->err));
     fill(sender, *message, body);
-    if (sender->count++ == 0)
-        sender->first_line = line;
+    sender->lines[sender->count++] = line;
     sender->bytes += bytes;
     return alone || sender->count == BATCH_MAX ? flush(sender) : RJ_OK;
 }

@@ -4,12 +4,15 @@ and group, which are named after it, so that all can share a broker."""
 import hashlib
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
 from .command_line import CommandLine, make_dead_letters
 from .servers import Broker
 from .waiting import wait_until
-from .wire import heartbeat_request
+from .wire import Command, Connection, dump_json, heartbeat_request
+
+RUNNING_INFO = 307
 
 Scene = Callable[[CommandLine, Broker, str], None]
 SCENES: list[Scene] = []
@@ -220,3 +223,32 @@ def shared_ids(cli: CommandLine, broker: Broker, name: str) -> None:
         (problem,) = [each for each in findings if each["status"] == "problem"]
         assert (problem["check"], "instanceName" in problem["remedy"]) == ("client-id", True)
         assert f":{other.socket.getsockname()[1]}" in problem["text"]
+
+
+def tell_subscription(member: Connection, topic: str, tag: str) -> None:
+    """Answers as a client does when Apache's broker relays a question about it."""
+    while (asked := member.next_request()).code != RUNNING_INFO:
+        pass
+    subscription = {"topic": topic, "subString": tag, "tagsSet": [tag]}
+    member.answer(asked, Command(0, body=dump_json({"subscriptionSet": [subscription]})))
+
+
+@scene
+def mismatched_subscriptions(cli: CommandLine, broker: Broker, name: str) -> None:
+    def examine(member: Connection, tag: str, status: int) -> str:
+        member.call(heartbeat_request("app", name, {name: tag})).ok()
+        with ThreadPoolExecutor() as pool:
+            outcome = pool.submit(cli, "doctor", "--group", name, status=status)
+            if broker.kind != "ramjet":
+                tell_subscription(member, name, tag)
+            return " ".join(outcome.result().out.split())
+
+    cli("topic", "create", name)
+    with cli.at_terminal("consume", name, "-g", name, "--tag", "paid") as first:
+        first.expect("Waiting")
+        with broker.connect() as member:
+            assert "Members agree" in examine(member, "paid", 0)
+            told = examine(member, "sent", 1)
+    assert "subscribe differently" in told
+    assert f'"paid" of topic {name}' in told or f'"sent" of topic {name}' in told
+    assert "same topics and filters" in told
