@@ -141,7 +141,7 @@ static rj_status check_arrival(struct rj_admin *admin, const struct rj_route_bro
 }
 
 /* The body goes as it is stored, and the message keeps its id. */
-static rj_status resend_one(struct rj_admin *admin, const struct resending *resending,
+static rj_status resend_one(struct rj_admin *admin, struct resending *resending,
                             const rj_received *message)
 {
     bool to_topic = rj_flag(admin, &to_topic_flag);
@@ -170,6 +170,7 @@ static rj_status resend_one(struct rj_admin *admin, const struct resending *rese
                 resending->broker->name);
     else if (rc != RJ_OK)
         return rc;
+    resending->next = record->queue_offset + 1; /* If it was diverted, its copy waits instead. */
     return to_topic ? RJ_OK : check_arrival(admin, resending->broker, reply);
 }
 
@@ -180,7 +181,6 @@ static rj_status resend_if_chosen(struct rj_admin *admin, void *context, const r
         json_object_del(resending->ids, message->offset_id) != 0)
         return RJ_OK;
     RJ_TRY(resend_one(admin, resending, message));
-    resending->next = message->record.queue_offset + 1;
     resending->count++;
     return resending->ids && json_object_size(resending->ids) == 0 ? RJ_EAGAIN : RJ_OK;
 }

@@ -57,7 +57,8 @@ static rj_status delete_groups(struct rj_admin *admin)
     const struct rj_route *brokers;
     RJ_TRY(rj_find_brokers(admin, &brokers));
     RJ_TRY(rj_need_masters(admin, brokers));
-    RJ_TRY(rj_confirm(admin, "Delete %s, with offsets, retries and %s", rj_listed(admin, names),
+    RJ_TRY(rj_confirm(admin, "Delete group%s %s, with offsets, retries and %s",
+                      rj_plural(call->operand_count), rj_listed(admin, names),
                       rj_counted(admin, rj_sum(letters, "waiting"), "dead letter")));
     for (int i = 0; i < call->operand_count; i++)
         RJ_TRY(delete_one(admin, brokers, call->operands[i]));

@@ -260,7 +260,8 @@ static rj_status reset_group(struct rj_admin *admin)
     if (!admin->json)
         print_plan(reset.plan);
     if (!dry) {
-        RJ_TRY(rj_confirm(admin, "Reset %s, to %s", reset.group, effect_of(admin, &reset)));
+        RJ_TRY(rj_confirm(admin, "Reset group %s, so that it will %s", reset.group,
+                          effect_of(admin, &reset)));
         RJ_TRY(follow_plan(admin, &reset));
     }
     rj_report_done(

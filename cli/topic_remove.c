@@ -28,7 +28,7 @@ static rj_status remove_each(struct rj_admin *admin, const char *verb, remover *
         json_array_append_new(rows, json_pack("{ss,sI}", "topic", targets[i].route->topic,
                                               "messages", (json_int_t)targets[i].message_count));
     }
-    RJ_TRY(rj_confirm(admin, "%s %s, with %s", verb,
+    RJ_TRY(rj_confirm(admin, "%s topic%s %s, with %s", verb, rj_plural((int64_t)count),
                       rj_listed(admin, rj_keep_json(admin, rj_column_of(rows, "topic"))),
                       rj_counted(admin, rj_sum(rows, "messages"), "message")));
     for (size_t i = 0; i < count; i++)

@@ -198,7 +198,7 @@ def test_a_search_by_key_goes_past_the_brokers_page(cli, shared, topic):
 def test_only_a_yes_lets_a_purge_go_ahead(cli, topic, answer, status):
     cli("send", topic, "a", "b")
     with cli.at_terminal("topic", "purge", topic) as terminal:
-        terminal.expect(f"Purge {topic}, with 2 messages? [y/N]")
+        terminal.expect(f"Purge topic {topic}, with 2 messages? [y/N]")
         terminal.type(answer)
         assert terminal.finish() == status
     assert held(cli, topic) == (b"a\nb\n" if status else b"")
