@@ -164,17 +164,21 @@ static rj_status dial(rj_line *line, int64_t deadline_ms, rj_error *err)
     return errnum ? broken(errnum, err) : RJ_OK;
 }
 
-static rj_status write_all(rj_line *line, int64_t deadline_ms, rj_error *err)
+static rj_status write_all(rj_line *line, rj_str body, int64_t deadline_ms, rj_error *err)
 {
-    for (size_t done = 0; done < line->buffer.size;) {
-        ssize_t sent = send(line->fd, line->buffer.data + done, line->buffer.size - done,
-                            MSG_NOSIGNAL | MSG_DONTWAIT);
-        if (sent >= 0)
-            done += (size_t)sent;
-        else if (errno == EAGAIN)
-            RJ_TRY(await(line, POLLOUT, deadline_ms, err));
-        else
+    struct iovec parts[] = {{line->buffer.data, line->buffer.size}, {(char *)body.data, body.size}};
+    struct msghdr message = {.msg_iov = parts, .msg_iovlen = RJ_COUNT(parts)};
+    while (parts[0].iov_len + parts[1].iov_len > 0) {
+        ssize_t sent = sendmsg(line->fd, &message, MSG_NOSIGNAL | MSG_DONTWAIT);
+        if (sent < 0 && errno != EAGAIN)
             return broken(errno, err);
+        if (sent < 0)
+            RJ_TRY(await(line, POLLOUT, deadline_ms, err));
+        for (struct iovec *part = parts; sent > 0; part++) {
+            size_t step = RJ_MIN((size_t)sent, part->iov_len);
+            *part = (struct iovec){(char *)part->iov_base + step, part->iov_len - step};
+            sent -= (ssize_t)step;
+        }
     }
     return RJ_OK;
 }
@@ -226,7 +230,7 @@ rj_status rj_line_call(rj_line *line, struct rj_request *request, struct rj_comm
     RJ_TRY(rj_request_encode(request, line->conf, &line->buffer, err));
     rj_status rc = line->fd < 0 ? dial(line, deadline_ms, err) : RJ_OK;
     if (rc == RJ_OK)
-        rc = write_all(line, deadline_ms, err);
+        rc = write_all(line, request->body, deadline_ms, err);
     if (rc == RJ_OK)
         rc = read_reply(line, deadline_ms, reply, err);
     if (rc == RJ_OK)

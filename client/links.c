@@ -134,6 +134,8 @@ static void write_waiting(struct rj_link *link)
         request->opaque = (int32_t)(++client->links->last_opaque & INT32_MAX);
         rj_error why;
         rj_status rc = rj_request_encode(request, client->conf, rj_conn_output(link->conn), &why);
+        if (rc == RJ_OK)
+            rj_buf_add_str(rj_conn_output(link->conn), request->body);
         if (rc != RJ_OK || request->oneway) {
             detach(request);
             request->done(request, rc, NULL, &why);

@@ -6,7 +6,7 @@
 #include "client/transactions.h"
 #include "common/json.h"
 
-enum { GROUP_MAX_BYTES = 255 };
+enum { GROUP_MAX_BYTES = 255, BATCH_GUESS_MAX_BYTES = 1 << 20 };
 
 static void describe(void *owner, rj_buf *json)
 {
@@ -186,6 +186,9 @@ rj_status rj_producer_send_batch(rj_producer *producer, rj_outgoing *const *mess
         rc = add_to_batch(producer, messages[i], &batch, err);
         if (rc != RJ_OK)
             rj_error_prefix(err, "message %zu of the batch", i + 1);
+        else if (i == 0) /* The others are likely to be of its size. */
+            (void)rj_buf_reserve(&batch->entries,
+                                 RJ_MIN(batch->entries.size * count, BATCH_GUESS_MAX_BYTES));
     }
     if (!batch)
         return rc;
@@ -221,7 +224,8 @@ rj_status rj_producer_send_async(rj_producer *producer, rj_outgoing *message, rj
                                  void *context, rj_error *err)
 {
     struct rj_send *send;
-    RJ_TRY(rj_send_new(producer->client->conf, &producer->ids, message, RJ_SEND_ALONE, &send, err));
+    RJ_TRY(
+        rj_send_new(producer->client->conf, &producer->ids, message, RJ_SEND_QUEUED, &send, err));
     send->sent = sent;
     send->context = context;
     return enqueue(producer, send, err);
@@ -230,7 +234,8 @@ rj_status rj_producer_send_async(rj_producer *producer, rj_outgoing *message, rj
 rj_status rj_producer_send_oneway(rj_producer *producer, rj_outgoing *message, rj_error *err)
 {
     struct rj_send *send;
-    RJ_TRY(rj_send_new(producer->client->conf, &producer->ids, message, RJ_SEND_ALONE, &send, err));
+    RJ_TRY(
+        rj_send_new(producer->client->conf, &producer->ids, message, RJ_SEND_QUEUED, &send, err));
     send->request.oneway = true;
     return enqueue(producer, send, err);
 }

@@ -144,7 +144,8 @@ void rj_received_release(const rj_received *message)
 
 void rj_received_list_release(struct rj_received_list *list)
 {
-    if (list->count > 0 && (list->items->block->references -= list->count) == 0)
+    if (list->count > 0 &&
+        atomic_fetch_sub(&list->items->block->references, list->count) == list->count)
         free_block(list->items->block);
     *list = (struct rj_received_list){0};
 }

@@ -47,7 +47,8 @@ static rj_status check(const rj_client_conf *conf, const rj_outgoing *message,
     if (message->body.size > (size_t)conf->message_max_bytes)
         return rj_error_set(err, RJ_ETOOBIG, "a body of %zu bytes is over maxMessageSize, %lld",
                             message->body.size, (long long)conf->message_max_bytes);
-    if (form != RJ_SEND_ALONE && (message->delayed || is_retry(message)))
+    if ((form == RJ_SEND_IN_BATCH || form == RJ_SEND_HALF) &&
+        (message->delayed || is_retry(message)))
         return rj_error_set(err, RJ_EINVAL, "a message in a %s cannot be %s",
                             form == RJ_SEND_HALF ? "transaction" : "batch",
                             message->delayed ? "delayed" : "a retry");
@@ -78,7 +79,8 @@ rj_status rj_send_new(const rj_client_conf *conf, struct rj_message_ids *ids, rj
     rj_str group = form == RJ_SEND_HALF ? rj_str_of(conf->producer_group) : RJ_NO_STR;
     size_t properties_max = message->properties.size + message->keys.size + id.size + group.size +
                             sizeof "KEYS..UNIQ_KEY..TRAN_MSG.true.PGROUP..";
-    struct rj_send *send = allocate(topic.size + 1 + id.size + 1 + properties_max + body.size);
+    size_t copied_bytes = form == RJ_SEND_QUEUED ? body.size : 0;
+    struct rj_send *send = allocate(topic.size + 1 + id.size + 1 + properties_max + copied_bytes);
     if (!send)
         return rj_error_nomem(err);
     char *at = (char *)(send + 1);
@@ -97,7 +99,7 @@ rj_status rj_send_new(const rj_client_conf *conf, struct rj_message_ids *ids, rj
         return rj_error_set(err, RJ_ETOOBIG, "properties of %zu bytes are over the limit of %d",
                             properties_size, RJ_PROPERTIES_MAX_BYTES);
     }
-    send->body = (rj_str){memcpy(at, body.data, body.size), body.size};
+    send->body = copied_bytes > 0 ? (rj_str){memcpy(at, body.data, body.size), body.size} : body;
     send->flag = message->flag;
     send->sys_flag = sys_flag;
     send->born_ms = now_ms;
@@ -183,34 +185,32 @@ void rj_send_make_request(struct rj_send *send, const rj_client_conf *conf)
     rj_request_text(request, "n", send->queue->broker_name);
 }
 
-static int hex_value(char digit)
+/* Takes the next of the ids that commas join. RJ_NO_STR if it is malformed. */
+static rj_str take_offset_id(rj_str *list)
 {
-    return digit >= '0' && digit <= '9'   ? digit - '0'
-           : digit >= 'A' && digit <= 'F' ? digit - 'A' + 10
-                                          : -1;
+    enum { V4_BYTES = 2 * (RJ_HOST_V4_BYTES + 8) };
+    bool is_v4 = list->size == V4_BYTES || (list->size > V4_BYTES && list->data[V4_BYTES] == ',');
+    rj_str id = {list->data, is_v4 ? V4_BYTES : RJ_OFFSET_ID_MAX_BYTES};
+    if (list->size < id.size || (list->size > id.size && list->data[id.size] != ','))
+        return RJ_NO_STR;
+    size_t taken = RJ_MIN(list->size, id.size + 1);
+    *list = (rj_str){list->data + taken, list->size - taken};
+    return id;
 }
 
-bool rj_offset_id_read(rj_str offset_id, int64_t *log_offset)
-{
-    if (offset_id.size != 2 * (RJ_HOST_V4_BYTES + 8) && offset_id.size != RJ_OFFSET_ID_MAX_BYTES)
-        return false;
-    uint64_t last_digits = 0;
-    for (size_t i = 0; i < offset_id.size; i++) {
-        int value = hex_value(offset_id.data[i]);
-        if (value < 0)
-            return false;
-        last_digits = last_digits << 4 | (unsigned)value;
-    }
-    *log_offset = (int64_t)last_digits;
-    return true;
-}
-
+/* 0 if the list is malformed. */
 static size_t count_offset_ids(rj_str list)
 {
+    static const bool is_digit[256] = {
+        ['0'] = 1, ['1'] = 1, ['2'] = 1, ['3'] = 1, ['4'] = 1, ['5'] = 1, ['6'] = 1, ['7'] = 1,
+        ['8'] = 1, ['9'] = 1, ['A'] = 1, ['B'] = 1, ['C'] = 1, ['D'] = 1, ['E'] = 1, ['F'] = 1};
     size_t count = 0;
-    int64_t log_offset;
-    for (rj_str id; rj_str_split(&list, RJ_STR(","), &id); count++) {
-        if (!rj_offset_id_read(id, &log_offset))
+    for (; list.size > 0; count++) {
+        rj_str id = take_offset_id(&list);
+        size_t digits = 0;
+        for (size_t i = 0; i < id.size; i++)
+            digits += is_digit[(unsigned char)id.data[i]];
+        if (id.size == 0 || digits < id.size)
             return 0;
     }
     return count;
@@ -243,7 +243,7 @@ rj_status rj_send_read_reply(struct rj_send *send, const struct rj_command *repl
 
     /* The values are not quoted in the error, which must stay one clean line. */
     struct rj_reader in = {.command = reply};
-    rj_str ids = rj_command_field(reply, "msgId"), id;
+    rj_str ids = rj_command_field(reply, "msgId");
     model.queue_id = rj_need_i32(&in, "queueId");
     model.queue_offset = rj_read_number(&in, "queueOffset", rj_command_field(reply, "queueOffset"),
                                         -1, INT64_MAX / 2);
@@ -252,12 +252,13 @@ rj_status rj_send_read_reply(struct rj_send *send, const struct rj_command *repl
     if (in.failed || (count != 1 && count != RJ_MAX(send->member_count, 1)))
         return rj_error_set(&send->why, RJ_EPROTO, "%s: its answer has no proper %s", address,
                             in.failed ? "queueId or queueOffset" : "msgId");
-    rj_str_split(&ids, RJ_STR(","), &id);
+    rj_str id = take_offset_id(&ids);
     give_receipt(send, &model, id);
     RJ_LIST_EACH (struct rj_send, member, &send->members, task.link) {
         give_receipt(member, &model, id);
         model.queue_offset++;
-        rj_str_split(&ids, RJ_STR(","), &id);
+        if (ids.size > 0)
+            id = take_offset_id(&ids);
     }
     return RJ_OK;
 }

@@ -9,7 +9,8 @@
 #include "client/outgoing.h"
 #include "client/request.h"
 
-enum rj_send_form { RJ_SEND_ALONE, RJ_SEND_IN_BATCH, RJ_SEND_HALF };
+/* All but the first are waited for, and borrow the body from their message. */
+enum rj_send_form { RJ_SEND_QUEUED, RJ_SEND_ALONE, RJ_SEND_IN_BATCH, RJ_SEND_HALF };
 
 struct rj_send {
     rj_task task; /* Its list member serves in each list that the send passes through. */
@@ -44,7 +45,7 @@ struct rj_send {
     rj_error why; /* Last, as it is not cleared. */
 };
 
-/* Checks the message, gives it an id if it has none, compresses it and copies it. */
+/* Checks the message, gives it an id if it has none, and compresses it. */
 rj_status rj_send_new(const rj_client_conf *conf, struct rj_message_ids *ids, rj_outgoing *message,
                       enum rj_send_form form, struct rj_send **out, rj_error *err);
 void rj_send_free(struct rj_send *send); /* Takes NULL. */
@@ -67,8 +68,5 @@ void rj_send_make_request(struct rj_send *send, const rj_client_conf *conf);
 /* Gives the send, and each member, its receipt. On failure they are as they were, and `send->why`
  * has the cause. */
 rj_status rj_send_read_reply(struct rj_send *send, const struct rj_command *reply);
-
-/* The log offset in an offset id. False if it is malformed. */
-bool rj_offset_id_read(rj_str offset_id, int64_t *log_offset);
 
 #endif

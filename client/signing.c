@@ -96,6 +96,9 @@ rj_status rj_request_encode(const struct rj_request *request, const rj_client_co
         return rj_error_set(err, RJ_ETOOBIG, "a request of %zu bytes is over a frame's 16 MiB",
                             size);
     }
-    rj_frame_end(&frame, request->body);
-    return out->failed ? rj_error_nomem(err) : RJ_OK;
+    rj_frame_end(&frame, RJ_NO_STR);
+    if (out->failed)
+        return rj_error_nomem(err);
+    rj_put_32(out->data + frame.start, size - 4);
+    return RJ_OK;
 }

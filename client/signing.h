@@ -4,7 +4,7 @@
 
 #include "client/request.h"
 
-/* Adds the whole frame, with a binary header, or nothing. Errors: RJ_ETOOBIG, RJ_ENOMEM, RJ_EIO. */
+/* Adds all of the frame but its body, or nothing. Errors: RJ_ETOOBIG, RJ_ENOMEM, RJ_EIO. */
 rj_status rj_request_encode(const struct rj_request *request, const rj_client_conf *conf,
                             rj_buf *out, rj_error *err);
 

@@ -53,7 +53,8 @@ rj_status rj_producer_end_transaction(rj_producer *producer, rj_outgoing *messag
                         .topic = message->topic,
                         .id = message->id,
                         .queue_offset = receipt->queue_offset};
-    RJ_ASSERT(rj_offset_id_read(rj_str_of(receipt->offset_id), &half.log_offset));
+    /* An offset id ends in the log offset. */
+    half.log_offset = (int64_t)strtoull(strchr(receipt->offset_id, '\0') - 16, NULL, 16);
     RJ_TRY(send_verdict(producer, &half, state, false, err));
     /* Apache would deliver a message again for a second commit. */
     message->in_transaction = state == RJ_TRANSACTION_UNKNOWN;
