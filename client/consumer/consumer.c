@@ -319,6 +319,7 @@ rj_status rj_consumer_close(rj_consumer *consumer, rj_error *err)
         return rj_error_set(err, RJ_EINVAL, "a listener cannot close its consumer");
     pthread_mutex_lock(&consumer->lock);
     consumer->closing = true;
+    pthread_cond_broadcast(&consumer->progressed); /* A listener may be subscribing. */
     pthread_mutex_unlock(&consumer->lock);
     rj_listeners_stop(consumer);
 

@@ -269,7 +269,7 @@ rj_status rj_subscriptions_join(rj_consumer *consumer, rj_error *err)
             rj_rebalance_soon(subscription);
         }
     }
-    while (!has_settled(consumer) &&
+    while (!has_settled(consumer) && !consumer->closing &&
            rj_cond_wait_until(&consumer->progressed, &consumer->lock, deadline_ms))
         continue;
     pthread_mutex_unlock(&consumer->lock);

@@ -13,6 +13,7 @@
 #include "client/consumer/allocation.h"
 #include "common/clock.h"
 #include "common/json.h"
+#include "common/task.h"
 
 enum { POLL_MAX_COUNT = 1024 };
 
@@ -21,8 +22,10 @@ struct driver {
     rj_buf polled; /* Of const rj_received *, kept for commits. */
     pthread_mutex_t lock;
     pthread_cond_t changed;
-    bool released;
+    atomic_bool released;
     int calls_under_way;
+    pthread_t pollers[4];
+    size_t poller_count;
 };
 
 static void print(json_t *line)
@@ -174,6 +177,8 @@ static void release(struct driver *driver)
     driver->released = true;
     pthread_cond_broadcast(&driver->changed);
     pthread_mutex_unlock(&driver->lock);
+    while (driver->poller_count > 0)
+        pthread_join(driver->pollers[--driver->poller_count], NULL);
 }
 
 static rj_status create(struct driver *driver, json_t *settings, rj_error *err)
@@ -203,6 +208,34 @@ static rj_status poll_once(struct driver *driver, const json_t *request, json_t 
                             messages, RJ_MIN(capacity, POLL_MAX_COUNT), &count, err));
     rj_buf_add(&driver->polled, messages, count * sizeof(const rj_received *));
     *result = messages_to_json(messages, count);
+    return RJ_OK;
+}
+
+/* Delivers as the listener does, until the operation "release". */
+static void *poll_and_commit(void *context)
+{
+    struct driver *driver = context;
+    while (!driver->released) {
+        const rj_received *messages[4];
+        size_t count;
+        if (rj_consumer_poll(driver->consumer, 10, messages, RJ_COUNT(messages), &count, NULL) !=
+                RJ_OK ||
+            count == 0)
+            continue;
+        print(json_pack("{s:o,s:i}", "delivered", messages_to_json(messages, count), "calls", 1));
+        (void)rj_consumer_commit(driver->consumer, messages[count - 1], NULL);
+        for (size_t i = 0; i < count; i++)
+            rj_received_release(messages[i]);
+    }
+    return NULL;
+}
+
+static rj_status start_pollers(struct driver *driver, rj_error *err)
+{
+    RJ_TRY(rj_consumer_start_polling(driver->consumer, err));
+    for (; driver->poller_count < RJ_COUNT(driver->pollers); driver->poller_count++)
+        RJ_TRY(rj_thread_start(&driver->pollers[driver->poller_count], "poller", poll_and_commit,
+                               driver, err));
     return RJ_OK;
 }
 
@@ -284,6 +317,8 @@ static rj_status perform(struct driver *driver, const json_t *request, json_t **
         return rj_consumer_start_orderly(consumer, listen_to, driver, err);
     if (IS("start_polling"))
         return rj_consumer_start_polling(consumer, err);
+    if (IS("start_pollers"))
+        return start_pollers(driver, err);
     if (IS("poll"))
         return poll_once(driver, request, result, err);
     if (IS("commit")) {

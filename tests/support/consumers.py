@@ -153,7 +153,7 @@ class Consumer:
         return self
 
     def start(self, style: str) -> Self:
-        """`style` is concurrent, orderly or polling."""
+        """`style` is concurrent, orderly, polling, or pollers: threads that poll and commit."""
         self.call(f"start_{style}")
         self._polls = style == "polling"
         return self

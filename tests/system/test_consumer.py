@@ -2,8 +2,10 @@
 
 import json
 import os
+import random
 import time
 import zlib
+from contextlib import suppress
 from itertools import pairwise
 
 import pytest
@@ -17,6 +19,7 @@ from support.waiting import wait_until
 from support.wire import dump_json, request, send_request
 
 each_style = pytest.mark.parametrize("style", ["concurrent", "orderly", "polling"])
+SEED = int(os.environ.get("RAMJET_SEED") or 1)
 NEVER_MS = 3_600_000
 
 
@@ -134,6 +137,61 @@ def test_listeners_that_block_get_every_thread_and_no_more(scene, settings, thre
     consumer.call("release")
     consumer.wait_for(numbered(30))
     assert consumer.most_calls_at_once == threads
+
+
+def test_threads_that_poll_together_share_the_messages(scene):
+    scene.create(2)
+    consumer = scene.started("pollers", autoCommit=False)
+    for queue_id in (0, 1):
+        scene.send(numbered(400)[queue_id::2], queue_id)
+    assert sorted(consumer.wait_for(numbered(400))) == numbered(400)
+
+
+@pytest.mark.parametrize("style", ["concurrent", "orderly", "pollers"])
+def test_nothing_is_skipped_while_all_else_changes(scene, style):
+    print(f"RAMJET_SEED={SEED}")
+    rng = random.Random(SEED)
+    scene.create(4)
+    members, everyone, sent = [], [], []
+
+    def join():
+        settings = {"rocketmq.client.rebalance.lockInterval": 20, "pullBatchSize": 5}
+        members.append(scene.started(style, pullThresholdForQueue=5, **settings))
+        everyone.append(members[-1])
+
+    def leave(member):
+        member.call("release")
+        rng.choice([member.close, member.close if style == "orderly" else member.kill])()
+        members.remove(member)
+        join()
+
+    def subscribe_anew(member):
+        member.call("unsubscribe", topic=scene.topic)
+        member.subscribe(scene.topic)
+
+    def rewind(member):
+        with suppress(Failed):  # The queue may be the other's.
+            member.call("seek", queue=Queue(scene.topic, rng.randrange(4)), number=0)
+
+    join()
+    join()
+    for step in range(16):
+        batch = numbered(30, f"{step}-")
+        scene.send(batch, rng.randrange(4), sleep_ms=rng.choice([0, 2]))
+        sent += batch
+        rng.choice([leave, subscribe_anew, rewind, rewind])(rng.choice(members))
+    wait_until("all", lambda: {body for each in everyone for body in each.bodies()} == set(sent))
+
+
+def test_a_thousand_queues_are_all_read_and_committed(scene):
+    scene.create(1000)
+    consumer = scene.started("orderly", persistConsumerOffsetInterval=NEVER_MS)
+    assert len(consumer.assigned(scene.topic)) == 1000
+    for queue_id in range(0, 1000, 111):
+        scene.send([b"%d" % queue_id], queue_id)
+    consumer.wait_for(b"%d" % queue_id for queue_id in range(0, 1000, 111))
+    consumer.close()
+    assert scene.committed(999) == 1
 
 
 # Selecting
