@@ -120,13 +120,13 @@ static enum rj_exit run_command(struct rj_cli_call *call, int argc, char **argv)
             return rj_cli_misuse(call, "%s needs a value", argv[optind - 1]);
         if (code == '?')
             return refuse_flag(call, &grammar, argv[optind - 1]);
-        int i = 0;
-        while (grammar.options[i].val != code)
-            i++;
+        const struct rj_cli_flag *flag = NULL;
+        for (int i = 0; i < grammar.count; i++)
+            flag = grammar.options[i].val == code ? grammar.flags[i] : flag;
+        RJ_ASSERT(flag);
         call->given =
             rj_must(reallocarray(call->given, (size_t)call->given_count + 1, sizeof *call->given));
-        call->given[call->given_count++] =
-            (struct rj_cli_given){grammar.flags[i], grammar.flags[i]->value ? optarg : ""};
+        call->given[call->given_count++] = (struct rj_cli_given){flag, flag->value ? optarg : ""};
     }
     call->operands = argv + optind;
     call->operand_count = argc - optind;

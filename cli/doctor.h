@@ -21,7 +21,7 @@ void rj_doctor_tell(struct rj_doctor *doctor, enum rj_verdict verdict, const cha
 bool rj_examine_name_servers(struct rj_doctor *doctor);
 rj_status rj_examine_brokers(struct rj_doctor *doctor);
 rj_status rj_examine_topic(struct rj_doctor *doctor, const char *topic);
-/* `group` is NULL for all. */
-rj_status rj_examine_groups(struct rj_doctor *doctor, const char *group);
+/* `only` is NULL for all. */
+rj_status rj_examine_groups(struct rj_doctor *doctor, const char *only);
 
 #endif

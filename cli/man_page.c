@@ -37,7 +37,9 @@ static void put_paragraphs(const char *text)
          text && rj_str_split(&rest, RJ_STR("\n\n"), &paragraph);) {
         bool literal = rj_str_starts_with(paragraph, RJ_STR("  "));
         fputs(literal ? ".PP\n.EX\n" : ".PP\n", stdout);
-        put_text((rj_str){paragraph.data, paragraph.size - !rest.data});
+        if (!rest.data && paragraph.size > 0) /* The last has its newline. */
+            paragraph.size--;
+        put_text(paragraph);
         fputs(literal ? "\n.EE\n" : "\n", stdout);
     }
 }

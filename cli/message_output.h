@@ -22,8 +22,8 @@ struct rj_listing {
     json_t *rows;
 };
 rj_status rj_listing_begin(struct rj_admin *admin, struct rj_listing *listing);
-/* An rj_visit_fn. */
-rj_status rj_listing_add(struct rj_admin *admin, void *listing, const rj_received *message);
+/* An rj_visit_fn, whose context is the listing. */
+rj_status rj_listing_add(struct rj_admin *admin, void *context, const rj_received *message);
 void rj_listing_end(struct rj_admin *admin, const struct rj_listing *listing);
 
 #endif
