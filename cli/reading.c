@@ -6,7 +6,7 @@
 #include "cli/report.h"
 #include "client/conf.h"
 
-enum { BATCH_MAX = 32, HELD_MESSAGES_MAX = 4096 };
+enum { BATCH_MAX = 32, HELD_MESSAGES_MAX = 32768 };
 #define PULL_BRINGS_SUBSCRIPTION "4"
 
 struct rj_stretch rj_stretch_of(const struct rj_route *route, const json_t *queue)
