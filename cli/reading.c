@@ -73,42 +73,66 @@ static rj_status pull(struct rj_admin *admin, struct rj_stretch *stretch, int64_
     return RJ_OK;
 }
 
-/* `*head` is the stretch's next message, or NULL at its end. */
-static rj_status peek(struct rj_admin *admin, struct rj_stretch *stretch, int64_t most,
-                      const rj_received **head)
+/* The stretch's next message, or NULL at its end. */
+static const rj_received *head_of(const struct rj_stretch *stretch)
 {
-    while (stretch->taken == stretch->batch.count && stretch->next < stretch->end) {
+    if (stretch->taken == stretch->batch.count)
+        return NULL;
+    const rj_received *head = &stretch->batch.items[stretch->taken];
+    return head->record.queue_offset < stretch->end ? head : NULL;
+}
+
+static rj_status refill(struct rj_admin *admin, struct rj_stretch *stretch, int64_t most)
+{
+    for (size_t mark = rj_mark(admin);
+         stretch->taken == stretch->batch.count && stretch->next < stretch->end;
+         rj_forget(admin, mark)) {
         drop_batch(stretch);
         RJ_TRY(pull(admin, stretch, most));
     }
-    *head = stretch->taken < stretch->batch.count ? &stretch->batch.items[stretch->taken] : NULL;
-    if (*head && (*head)->record.queue_offset >= stretch->end)
-        *head = NULL;
     return RJ_OK;
+}
+
+/* One that has ended comes after all others. */
+static bool comes_before(const struct rj_stretch *a, const struct rj_stretch *b)
+{
+    const rj_received *left = head_of(a), *right = head_of(b);
+    if (!left || !right)
+        return left != NULL;
+    if (left->record.store_ms != right->record.store_ms)
+        return left->record.store_ms < right->record.store_ms;
+    return left->record.log_offset < right->record.log_offset;
+}
+
+static void sift_down(struct rj_stretch **heap, size_t count, size_t at)
+{
+    for (size_t child; (child = 2 * at + 1) < count; at = child) {
+        child += child + 1 < count && comes_before(heap[child + 1], heap[child]);
+        if (!comes_before(heap[child], heap[at]))
+            return;
+        struct rj_stretch *parent = heap[at];
+        heap[at] = heap[child];
+        heap[child] = parent;
+    }
 }
 
 static rj_status merge(struct rj_admin *admin, struct rj_stretch *stretches, size_t count,
                        rj_visit_fn *visit, void *context)
 {
     int64_t most = RJ_MAX(RJ_MIN(HELD_MESSAGES_MAX / ((int64_t)count + 1), BATCH_MAX), 1);
-    for (size_t mark = rj_mark(admin);; rj_forget(admin, mark)) {
-        const rj_received *oldest = NULL, *head;
-        struct rj_stretch *source = NULL;
-        for (size_t i = 0; i < count; i++) {
-            RJ_TRY(peek(admin, &stretches[i], most, &head));
-            rj_forget(admin, mark);
-            if (head && (!oldest || head->record.store_ms < oldest->record.store_ms ||
-                         (head->record.store_ms == oldest->record.store_ms &&
-                          head->record.log_offset < oldest->record.log_offset))) {
-                oldest = head;
-                source = &stretches[i];
-            }
-        }
-        if (!oldest)
-            return RJ_OK;
-        source->taken++;
-        RJ_TRY(visit(admin, context, oldest));
+    struct rj_stretch **heap = rj_keep(admin, calloc(count + 1, sizeof(struct rj_stretch *)), free);
+    for (size_t i = count; i-- > 0;) {
+        heap[i] = &stretches[i];
+        RJ_TRY(refill(admin, heap[i], most));
+        sift_down(heap, count, i);
     }
+    for (size_t mark = rj_mark(admin); count > 0 && head_of(heap[0]); rj_forget(admin, mark)) {
+        RJ_TRY(visit(admin, context, head_of(heap[0])));
+        heap[0]->taken++;
+        RJ_TRY(refill(admin, heap[0], most));
+        sift_down(heap, count, 0);
+    }
+    return RJ_OK;
 }
 
 rj_status rj_read_stretches(struct rj_admin *admin, struct rj_stretch *stretches, size_t count,
