@@ -28,7 +28,8 @@ struct rj_option {
     const char *choices; /* ENUM: names joined by '|'; the field holds the position. */
     const char *alias;   /* Another key for the same setting, or NULL. */
     enum rj_option_type type;
-    bool live; /* Safe to change remotely while running. Never a TEXT. */
+    bool live;      /* Safe to change remotely while running. Never a TEXT. */
+    bool is_secret; /* The settings in force are shown without its value. */
 };
 
 struct rj_option_table {

@@ -1,6 +1,7 @@
 /* Repairing a store. The damaged bytes are saved first. Each segment is then rewritten beside
  * itself and renamed, so a crash leaves it either damaged or repaired. Damaged queues and a damaged
  * key index are only removed: the next start rebuilds them from the log. */
+#include "storage/replica.h"
 #include "storage/segment_reader.h"
 #include "storage/segments.h"
 #include "storage/voids.h"
@@ -162,6 +163,10 @@ static rj_status run(struct repair *repair, bool act, rj_error *err)
         check->rebuilt_queue_count += needs_rebuild(state);
     if (!act)
         return RJ_OK;
+    rj_path member;
+    if (check->rewritten_segment_count > 0)
+        RJ_TRY(rj_fs_remove(survey->store->fs,
+                            rj_store_path(survey->store, RJ_MEMBER_FILE, &member), err));
     int64_t segment_bytes = survey->store->log.segment_bytes;
     for (int64_t i = 0; i < check->rewritten_segment_count; i++) {
         rj_tool_progress(survey->tool, i * segment_bytes,

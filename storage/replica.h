@@ -6,6 +6,9 @@
 
 #include "common/buf.h"
 
+/* The layer above's, in the store's directory. What may lose messages removes it. */
+#define RJ_MEMBER_FILE "ramjet/member"
+
 struct rj_log_state {
     int64_t start, written, confirmed;
     int64_t kept; /* What the flush mode promises, whatever the limit. */

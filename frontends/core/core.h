@@ -10,7 +10,7 @@
 #include "common/time_lists.h"
 #include "frontends/core/conf.h"
 #include "frontends/core/refusal.h"
-#include "storage/store.h"
+#include "ha/ha.h"
 
 /* All of it is borrowed until the core is closed. */
 struct rj_core_setup {

@@ -1,0 +1,158 @@
+#include "frontends/replication/channel.h"
+
+#include <errno.h>
+#include <netinet/tcp.h>
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "common/clock.h"
+
+enum { CONNECT_TIMEOUT_MS = 1000, SILENCE_MAX_MS = 5000, READ_BYTES = 512 << 10, STEP_MS = 100 };
+
+rj_status rj_bell_open(struct rj_bell *bell, rj_error *err)
+{
+    bell->is_stopping = false;
+    bell->fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    return bell->fd >= 0 ? RJ_OK : rj_error_errno(err, errno, "make an eventfd");
+}
+
+void rj_bell_close(struct rj_bell *bell)
+{
+    if (bell->fd > 0)
+        close(bell->fd);
+}
+
+void rj_bell_ring(struct rj_bell *bell)
+{
+    eventfd_write(bell->fd, 1);
+}
+
+void rj_bell_stop(struct rj_bell *bell)
+{
+    bell->is_stopping = true;
+    rj_bell_ring(bell);
+}
+
+/* Tells what has happened to `fd`. */
+static int await(struct rj_bell *bell, int fd, short events, int64_t timeout_ms)
+{
+    struct pollfd watched[] = {{fd, events, 0}, {bell->fd, POLLIN, 0}};
+    eventfd_t rings;
+    if (poll(watched, RJ_COUNT(watched), bell->is_stopping ? 0 : (int)timeout_ms) > 0 &&
+        watched[1].revents)
+        eventfd_read(bell->fd, &rings);
+    return watched[0].revents;
+}
+
+void rj_bell_wait(struct rj_bell *bell, int64_t timeout_ms)
+{
+    await(bell, -1, 0, timeout_ms);
+}
+
+void rj_channel_adopt(struct rj_channel *channel, int fd, struct rj_bell *bell)
+{
+    *channel = (struct rj_channel){
+        .fd = fd, .bell = bell, .heard_ms = rj_monotonic_ms(), .silence_max_ms = SILENCE_MAX_MS};
+    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+}
+
+rj_status rj_channel_dial(struct rj_channel *channel, const char *address, struct rj_bell *bell,
+                          rj_error *err)
+{
+    *channel = (struct rj_channel){.fd = -1};
+    rj_str host;
+    int port, errnum = ETIMEDOUT;
+    struct rj_address peer;
+    RJ_TRY(rj_address_split(rj_str_of(address), &host, &port, err));
+    RJ_TRY(rj_address_resolve(host, port, &peer, err));
+    int fd = socket(peer.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (fd < 0)
+        return rj_error_errno(err, errno, "make a socket");
+    rj_channel_adopt(channel, fd, bell);
+    if (connect(fd, &peer.any, rj_address_size(&peer)) != 0 && errno != EINPROGRESS)
+        return rj_error_errno(err, errno, "connect");
+    while (rj_monotonic_ms() - channel->heard_ms < CONNECT_TIMEOUT_MS && !bell->is_stopping) {
+        if (await(bell, fd, POLLOUT, STEP_MS)) {
+            getsockopt(fd, SOL_SOCKET, SO_ERROR, &errnum, &(socklen_t){sizeof errnum});
+            break;
+        }
+    }
+    return errnum == 0 ? RJ_OK : rj_error_errno(err, errnum, "connect");
+}
+
+void rj_channel_close(struct rj_channel *channel)
+{
+    if (channel->fd >= 0)
+        close(channel->fd);
+    channel->fd = -1;
+    rj_buf_free(&channel->in);
+    rj_buf_free(&channel->out);
+}
+
+static rj_status send_some(struct rj_channel *channel, rj_error *err)
+{
+    if (channel->out.failed)
+        return rj_error_nomem(err);
+    if (rj_channel_unsent(channel) == 0)
+        return RJ_OK;
+    ssize_t size = send(channel->fd, channel->out.data + channel->sent, rj_channel_unsent(channel),
+                        MSG_NOSIGNAL);
+    if (size < 0)
+        return errno == EAGAIN ? RJ_OK : rj_error_errno(err, errno, "the connection is lost");
+    channel->sent += (size_t)size;
+    if (channel->sent >= rj_channel_unsent(channel)) {
+        rj_buf_drop(&channel->out, channel->sent);
+        channel->sent = 0;
+    }
+    return RJ_OK;
+}
+
+static rj_status receive_some(struct rj_channel *channel, rj_error *err)
+{
+    if (channel->taken > 0)
+        rj_buf_drop(&channel->in, channel->taken);
+    channel->taken = 0;
+    char *at = rj_buf_reserve(&channel->in, READ_BYTES);
+    if (!at)
+        return rj_error_nomem(err);
+    ssize_t size = recv(channel->fd, at, READ_BYTES, 0);
+    if (size < 0)
+        return errno == EAGAIN ? RJ_OK : rj_error_errno(err, errno, "the connection is lost");
+    if (size == 0)
+        return rj_error_set(err, RJ_EIO, "it has closed the connection");
+    channel->in.size += (size_t)size;
+    channel->heard_ms = rj_monotonic_ms();
+    return RJ_OK;
+}
+
+rj_status rj_channel_turn(struct rj_channel *channel, int64_t timeout_ms, rj_error *err)
+{
+    RJ_TRY(send_some(channel, err));
+    short events = rj_channel_unsent(channel) > 0 ? POLLIN | POLLOUT : POLLIN;
+    if (await(channel->bell, channel->fd, events, timeout_ms) & ~POLLOUT)
+        RJ_TRY(receive_some(channel, err));
+    if (channel->bell->is_stopping)
+        return rj_error_set(err, RJ_EAGAIN, "this end has closed the connection");
+    if (rj_monotonic_ms() - channel->heard_ms > channel->silence_max_ms)
+        return rj_error_set(err, RJ_EIO, "it has been silent for %d seconds",
+                            (int)(channel->silence_max_ms / 1000));
+    return RJ_OK;
+}
+
+rj_status rj_channel_need(struct rj_channel *channel, size_t size, rj_error *err)
+{
+    while (rj_channel_input(channel).size < size)
+        RJ_TRY(rj_channel_turn(channel, STEP_MS, err));
+    return RJ_OK;
+}
+
+rj_status rj_channel_flush(struct rj_channel *channel, rj_error *err)
+{
+    for (;;) {
+        RJ_TRY(send_some(channel, err));
+        if (rj_channel_unsent(channel) == 0)
+            return RJ_OK;
+        RJ_TRY(rj_channel_turn(channel, STEP_MS, err));
+    }
+}

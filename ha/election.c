@@ -1,0 +1,255 @@
+#include "ha/election.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "common/clock.h"
+#include "ha/register.h"
+#include "ha/token.h"
+#include "storage/flush.h"
+
+enum {
+    ROUND_MS = 200,
+    LONELY_MS = 5000, /* A master that no slave reaches for this long lets another try, */
+    YIELD_MS = 1500,  /* for this long. */
+};
+
+struct rj_election {
+    struct rj_election_setup setup;
+    rj_ha *ha;
+    rj_worker worker;
+
+    pthread_mutex_t lock; /* For all that follows; held across I/O. */
+    struct rj_register etcd;
+    int64_t run;
+    struct rj_group_view view;
+    struct rj_group_view ruled; /* As of the master's last look at its own state. */
+    int64_t attended_ms;
+    bool is_deposed;
+};
+
+static void depose(rj_election *election, const char *why)
+{
+    rj_log(&election->ha->setup.logger, RJ_LOG_WARN, "starting again as a slave: %s", why);
+    election->is_deposed = true;
+    election->setup.depose(election->setup.context);
+}
+
+static void log_set(const rj_election *election, const struct rj_set *set)
+{
+    rj_buf names = {0};
+    for (size_t i = 0; i < set->count; i++)
+        rj_buf_printf(&names, " %s", set->members[i].address);
+    rj_log(&election->ha->setup.logger, RJ_LOG_INFO, "in sync:%.*s", (int)names.size, names.data);
+    rj_buf_free(&names);
+}
+
+/* The view is of this run's own state. */
+static void seat_set(rj_election *election)
+{
+    if (election->view.revision == election->ruled.revision)
+        return;
+    election->ruled = election->view;
+    rj_acks_seat(election->ha, &election->view.state.in_sync);
+    log_set(election, &election->view.state.in_sync);
+}
+
+static rj_status assume(rj_election *election, rj_error *err)
+{
+    seat_set(election);
+    election->attended_ms = rj_monotonic_ms();
+    rj_status rc = election->setup.lead(election->setup.context, election->view.state.term, err);
+    if (rc != RJ_OK)
+        depose(election, err->text);
+    return rc;
+}
+
+/* etcd has been emptied, or restored from a backup. Its set may name replicas that have since
+ * fallen behind. */
+static bool is_forgotten(const rj_election *election)
+{
+    return election->view.revision == 0 || election->view.state.term < election->ha->term;
+}
+
+static bool is_eligible(const rj_election *election)
+{
+    return !is_forgotten(election) &&
+           rj_set_has(&election->view.state.in_sync, &election->ha->self);
+}
+
+static rj_status campaign(rj_election *election, bool needs_vacancy, rj_error *err)
+{
+    rj_ha *ha = election->ha;
+    const struct rj_group_state *old = &election->view.state;
+    int64_t term = ha->term;
+    struct rj_group_state state = {.term = RJ_MAX(old->term, term) + 1,
+                                   .master = ha->self,
+                                   .run = election->run,
+                                   .in_sync = {1, {ha->self}}};
+    snprintf(state.ha_address, sizeof state.ha_address, "%s", election->setup.ha_address);
+    /* Leaving the old master out at once spares waiting for it. */
+    bool keeps_old_master = (int64_t)old->in_sync.count <= ha->conf->set_min;
+    for (size_t i = 0; is_eligible(election) && i < old->in_sync.count; i++) {
+        const struct rj_member *member = &old->in_sync.members[i];
+        if (!rj_set_has(&state.in_sync, member) &&
+            (keeps_old_master || !rj_member_equal(member, &old->master)))
+            state.in_sync.members[state.in_sync.count++] = *member;
+    }
+    RJ_TRY(rj_store_health(ha->store, err));
+    RJ_TRY(rj_register_write(&election->etcd, &election->view, &state, needs_vacancy, err));
+    return assume(election, err);
+}
+
+static rj_status watch(rj_election *election, rj_error *err)
+{
+    rj_ha *ha = election->ha;
+    const struct rj_group_view *view = &election->view;
+    if (view->revision && view->state.run == election->run) /* A write that had timed out. */
+        return assume(election, err);
+    if (is_forgotten(election)) {
+        pthread_mutex_lock(&ha->history_lock);
+        bool is_new = !ha->was_in_group;
+        pthread_mutex_unlock(&ha->history_lock);
+        if (is_new && !view->revision && ha->conf->role != RJ_SLAVE)
+            return campaign(election, false, err);
+        return rj_error_set(
+            err, RJ_ENOTFOUND,
+            is_new ? "waiting for the broker that is set up as master to found the group"
+                   : "etcd has lost the group's state; if no master restores it, force the "
+                     "promotion of the replica with the highest epoch and the longest log");
+    }
+    bool was_here = strcmp(view->state.master.address, ha->self.address) == 0;
+    election->setup.follow(election->setup.context, was_here ? "" : view->state.ha_address,
+                           view->state.term);
+    /* The run that had this store before has ended, so its lease need not. */
+    bool succeeds_itself = rj_member_equal(&view->state.master, &ha->self);
+    if (view->master_lease && !succeeds_itself)
+        return RJ_OK;
+    if (is_eligible(election))
+        return campaign(election, !succeeds_itself, err);
+    return rj_error_set(err, RJ_ENOTFOUND,
+                        "the group has no master, and this slave is not in sync");
+}
+
+/* A successor could only have come from the set, and would not be copying this master. */
+static rj_status restore_state(rj_election *election, rj_error *err)
+{
+    struct rj_attendance attendance = rj_acks_attendance(election->ha);
+    if (attendance.seats_connected < attendance.seats)
+        return rj_error_set(err, RJ_ENOTFOUND,
+                            "etcd has lost the group's state; it is restored once all slaves of "
+                            "the in-sync set are connected");
+    RJ_TRY(rj_register_write(&election->etcd, &election->view, &election->ruled.state, false, err));
+    election->ruled.revision = 0;
+    seat_set(election);
+    return RJ_OK;
+}
+
+/* Its slaves may well reach each other, and etcd. */
+static bool should_yield(rj_election *election)
+{
+    struct rj_attendance attendance = rj_acks_attendance(election->ha);
+    int64_t now_ms = rj_monotonic_ms(), lonely_ms = now_ms - election->attended_ms;
+    if (attendance.followers > 0 || attendance.seats == 0 || lonely_ms > LONELY_MS + YIELD_MS)
+        election->attended_ms = now_ms;
+    return now_ms - election->attended_ms > LONELY_MS;
+}
+
+static rj_status rule(rj_election *election, rj_error *err)
+{
+    struct rj_group_view *view = &election->view;
+    if (is_forgotten(election))
+        return restore_state(election, err);
+    if (view->state.run != election->run) {
+        rj_error why;
+        rj_error_format(&why, "%s has become master", view->state.master.address);
+        depose(election, why.text);
+        return RJ_OK;
+    }
+    seat_set(election);
+    rj_status health = rj_store_health(election->ha->store, err);
+    if (health != RJ_OK || should_yield(election)) {
+        rj_register_release(&election->etcd);
+        return health;
+    }
+    struct rj_group_state state = view->state;
+    if (!rj_acks_propose(election->ha, &state.in_sync)) {
+        if (view->master_lease && view->master_lease == election->etcd.lease)
+            return RJ_OK;
+        state = view->state; /* Its lease ran out, and nobody has come. */
+    }
+    RJ_TRY(rj_register_write(&election->etcd, view, &state, false, err));
+    seat_set(election);
+    return RJ_OK;
+}
+
+static rj_status look(rj_election *election, rj_error *err)
+{
+    RJ_TRY(rj_register_renew(&election->etcd, err));
+    return rj_register_read(&election->etcd, &election->view, err);
+}
+
+static void make_round(void *context)
+{
+    rj_election *election = context;
+    rj_ha *ha = election->ha;
+    rj_acks_review(ha);
+    if (rj_store_health(ha->store, NULL) != RJ_OK)
+        rj_token_revoke(&ha->setup);
+    pthread_mutex_lock(&election->lock);
+    rj_error why;
+    rj_status rc = election->is_deposed ? RJ_OK : look(election, &why);
+    if (rc == RJ_OK && !election->is_deposed)
+        rc = rj_ha_is_master(ha) ? rule(election, &why) : watch(election, &why);
+    rj_ha_report(ha, RJ_PROBLEM_ETCD, rc == RJ_OK || rc == RJ_EBUSY ? NULL : why.text);
+    pthread_mutex_unlock(&election->lock);
+}
+
+rj_status rj_election_take_over(rj_election *election, bool force, rj_error *err)
+{
+    pthread_mutex_lock(&election->lock);
+    rj_status rc = look(election, err);
+    if (rc == RJ_OK && (election->is_deposed || rj_ha_is_master(election->ha)))
+        rc = rj_error_set(err, RJ_EINVAL, "its role is changing already");
+    if (rc == RJ_OK && !force && !is_eligible(election))
+        rc = rj_error_set(err, RJ_EINVAL, "it is not in the in-sync set, so it may be behind");
+    if (rc == RJ_OK)
+        rc = campaign(election, false, err);
+    pthread_mutex_unlock(&election->lock);
+    return rc;
+}
+
+static void set_elector(rj_ha *ha, rj_worker *worker)
+{
+    pthread_mutex_lock(&ha->lock);
+    ha->elector = worker;
+    pthread_mutex_unlock(&ha->lock);
+}
+
+rj_status rj_election_start(const struct rj_election_setup *setup, rj_election **out, rj_error *err)
+{
+    rj_election *election = *out = calloc(1, sizeof *election);
+    if (!election)
+        return rj_error_nomem(err);
+    election->setup = *setup;
+    election->ha = setup->ha;
+    election->run = rj_token_new();
+    pthread_mutex_init(&election->lock, NULL);
+    RJ_TRY(rj_register_open(&election->etcd, setup->ha->conf, setup->group, err));
+    RJ_TRY(rj_worker_start(&election->worker, "rj-elect", ROUND_MS, make_round, election, err));
+    set_elector(election->ha, &election->worker);
+    rj_worker_kick(&election->worker);
+    return RJ_OK;
+}
+
+void rj_election_stop(rj_election *election)
+{
+    if (!election)
+        return;
+    set_elector(election->ha, NULL);
+    rj_worker_stop(&election->worker);
+    rj_register_release(&election->etcd);
+    rj_register_close(&election->etcd);
+    pthread_mutex_destroy(&election->lock);
+    free(election);
+}

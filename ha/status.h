@@ -1,0 +1,13 @@
+/* What an operator is told of a replica. Any thread. */
+#ifndef RJ_HA_STATUS_H
+#define RJ_HA_STATUS_H
+
+#include "ha/ha.h"
+
+/* Adds a JSON object; docs/replication.md has its members. */
+void rj_ha_describe(rj_ha *ha, rj_buf *out);
+
+/* RJ_EINVAL, with the reason, unless this slave is known to have all that its master had. */
+rj_status rj_ha_check_complete(rj_ha *ha, rj_error *err);
+
+#endif
