@@ -173,7 +173,8 @@ void rj_settings_print(rj_settings *settings, rj_buf *out)
         rj_option_print(setting->option, setting->conf, &value);
         out->failed |= value.failed;
         rj_buf_printf(out, "%s=", setting->option->key);
-        rj_properties_add_value(out, rj_buf_str(&value));
+        bool is_hidden = setting->option->is_secret && value.size > 0;
+        rj_properties_add_value(out, is_hidden ? RJ_STR("******") : rj_buf_str(&value));
         rj_buf_add_text(out, "\n");
     }
     pthread_mutex_unlock(&settings->mutex);

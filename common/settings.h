@@ -60,4 +60,7 @@ void rj_settings_print(rj_settings *settings, rj_buf *out);
  * the disk. */
 rj_status rj_settings_update(rj_settings *settings, rj_str properties, rj_error *err);
 
+/* The same for the program's own changes, to any key that is no text. */
+rj_status rj_settings_impose(rj_settings *settings, rj_str properties, rj_error *err);
+
 #endif

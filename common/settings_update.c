@@ -12,13 +12,13 @@
 #include "common/settings_internal.h"
 
 /* Fills in `values`, which has a place for each setting. */
-static rj_status check(rj_settings *settings, const struct rj_properties *request, rj_str *values,
-                       rj_error *err)
+static rj_status check(rj_settings *settings, const struct rj_properties *request, bool is_own,
+                       rj_str *values, rj_error *err)
 {
     for (size_t i = 0; i < request->count; i++) {
         const struct rj_property *entry = &request->items[i];
         const struct rj_setting *setting = rj_settings_find(settings, entry->key);
-        if (!setting || !setting->option->live)
+        if (!setting || !(is_own || setting->option->live))
             return rj_error_set(
                 err, RJ_ENOTFOUND, "%.*s cannot be changed remotely: %s", RJ_SHOW(entry->key),
                 setting ? "edit the settings file and restart" : "there is no such setting here");
@@ -130,7 +130,7 @@ static rj_status commit(rj_settings *settings, const rj_str *values, rj_error *e
     return RJ_OK;
 }
 
-rj_status rj_settings_update(rj_settings *settings, rj_str properties, rj_error *err)
+static rj_status update(rj_settings *settings, rj_str properties, bool is_own, rj_error *err)
 {
     if (properties.size > RJ_SETTINGS_MAX_BYTES)
         return rj_error_set(err, RJ_ETOOBIG, "the update has %zu bytes; the limit is %d",
@@ -138,7 +138,7 @@ rj_status rj_settings_update(rj_settings *settings, rj_str properties, rj_error 
     struct rj_properties request;
     RJ_TRY(rj_properties_parse(properties, &request, err));
     rj_str *values = calloc(settings->count, sizeof *values);
-    rj_status rc = values ? check(settings, &request, values, err) : rj_error_nomem(err);
+    rj_status rc = values ? check(settings, &request, is_own, values, err) : rj_error_nomem(err);
     if (rc == RJ_OK && request.count > 0) {
         pthread_mutex_lock(&settings->mutex);
         rc = commit(settings, values, err);
@@ -147,4 +147,14 @@ rj_status rj_settings_update(rj_settings *settings, rj_str properties, rj_error 
     free(values);
     rj_properties_free(&request);
     return rc;
+}
+
+rj_status rj_settings_update(rj_settings *settings, rj_str properties, rj_error *err)
+{
+    return update(settings, properties, false, err);
+}
+
+rj_status rj_settings_impose(rj_settings *settings, rj_str properties, rj_error *err)
+{
+    return update(settings, properties, true, err);
 }

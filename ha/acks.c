@@ -3,10 +3,10 @@
 #include "common/clock.h"
 #include "storage/replica.h"
 
-bool rj_set_has(const struct rj_set *set, const struct rj_member *member)
+bool rj_set_has(const struct rj_set *set, const struct rj_replica *member)
 {
     for (size_t i = 0; i < set->count; i++) {
-        if (rj_member_equal(&set->members[i], member))
+        if (rj_replica_equal(&set->members[i], member))
             return true;
     }
     return false;
@@ -16,17 +16,17 @@ bool rj_set_has(const struct rj_set *set, const struct rj_member *member)
 static struct rj_follower *follower_in(rj_ha *ha, const struct rj_seat *seat)
 {
     RJ_LIST_EACH (struct rj_follower, follower, &ha->followers, link) {
-        if (follower->counts && rj_member_equal(&follower->member, &seat->member))
+        if (follower->counts && rj_replica_equal(&follower->member, &seat->member))
             return follower;
     }
     return NULL;
 }
 
 /* Its position, or the count. */
-static size_t seat_of(const rj_ha *ha, const struct rj_member *member)
+static size_t seat_of(const rj_ha *ha, const struct rj_replica *member)
 {
     size_t i = 0;
-    while (i < ha->seat_count && !rj_member_equal(&ha->seats[i].member, member))
+    while (i < ha->seat_count && !rj_replica_equal(&ha->seats[i].member, member))
         i++;
     return i;
 }
@@ -166,13 +166,34 @@ rj_status rj_acks_await(rj_ha *ha, int64_t log_offset, rj_error *err)
     return rj_error_set(err, RJ_EAGAIN, "the slaves have not confirmed it within slaveTimeout");
 }
 
+bool rj_acks_is_drained(rj_ha *ha)
+{
+    int64_t written = rj_store_log_state(ha->store).written;
+    bool is_drained = true;
+    pthread_mutex_lock(&ha->lock);
+    RJ_LIST_EACH (struct rj_follower, follower, &ha->followers, link)
+        is_drained &= !follower->keeps_up || follower->acked >= written;
+    pthread_mutex_unlock(&ha->lock);
+    return is_drained;
+}
+
+int64_t rj_acks_least_classic(rj_ha *ha)
+{
+    int64_t least = INT64_MAX;
+    pthread_mutex_lock(&ha->lock);
+    RJ_LIST_EACH (struct rj_follower, follower, &ha->followers, link)
+        least = follower->is_classic ? RJ_MIN(least, follower->reported) : least;
+    pthread_mutex_unlock(&ha->lock);
+    return least;
+}
+
 void rj_acks_seat(rj_ha *ha, const struct rj_set *set)
 {
     pthread_mutex_lock(&ha->lock);
     ha->seat_count = 0;
-    for (const struct rj_member *member = set->members; member < set->members + set->count;
+    for (const struct rj_replica *member = set->members; member < set->members + set->count;
          member++) {
-        if (!rj_member_equal(member, &ha->self))
+        if (!rj_replica_equal(member, &ha->self))
             ha->seats[ha->seat_count++] = (struct rj_seat){*member, RJ_SEAT_TAKEN};
     }
     review(ha);

@@ -17,7 +17,7 @@
 
 /* A slave that is connected. Set the first fields, and zero the rest. */
 struct rj_follower {
-    struct rj_member
+    struct rj_replica
         member; /* Of one that speaks Apache's protocol, the address that it has dialled from. */
     bool is_classic;
     void (*dismiss)(struct rj_follower *follower); /* The same slave has connected again. */
@@ -32,10 +32,10 @@ struct rj_follower {
 
 struct rj_set {
     size_t count;
-    struct rj_member members[RJ_REPLICAS_MAX];
+    struct rj_replica members[RJ_REPLICAS_MAX];
 };
 
-bool rj_set_has(const struct rj_set *set, const struct rj_member *member);
+bool rj_set_has(const struct rj_set *set, const struct rj_replica *member);
 
 void rj_acks_attach(rj_ha *ha, struct rj_follower *follower, int64_t reported);
 void rj_acks_detach(rj_ha *ha, struct rj_follower *follower);
@@ -49,6 +49,11 @@ void rj_acks_review(rj_ha *ha);
 /* Waits, for at most slaveTimeout, until the replicas let the log be confirmed up to `log_offset`;
  * else RJ_EAGAIN. The log is as durable here as the flush mode wants. */
 rj_status rj_acks_await(rj_ha *ha, int64_t log_offset, rj_error *err);
+
+/* Whether each slave that keeps up has the whole log. */
+bool rj_acks_is_drained(rj_ha *ha);
+/* The least that a slave of Apache's has reported; INT64_MAX if there is none. */
+int64_t rj_acks_least_classic(rj_ha *ha);
 
 /* For failover. */
 

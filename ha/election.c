@@ -90,9 +90,9 @@ static rj_status campaign(rj_election *election, bool needs_vacancy, rj_error *e
     /* Leaving the old master out at once spares waiting for it. */
     bool keeps_old_master = (int64_t)old->in_sync.count <= ha->conf->set_min;
     for (size_t i = 0; is_eligible(election) && i < old->in_sync.count; i++) {
-        const struct rj_member *member = &old->in_sync.members[i];
+        const struct rj_replica *member = &old->in_sync.members[i];
         if (!rj_set_has(&state.in_sync, member) &&
-            (keeps_old_master || !rj_member_equal(member, &old->master)))
+            (keeps_old_master || !rj_replica_equal(member, &old->master)))
             state.in_sync.members[state.in_sync.count++] = *member;
     }
     RJ_TRY(rj_store_health(ha->store, err));
@@ -122,7 +122,7 @@ static rj_status watch(rj_election *election, rj_error *err)
     election->setup.follow(election->setup.context, was_here ? "" : view->state.ha_address,
                            view->state.term);
     /* The run that had this store before has ended, so its lease need not. */
-    bool succeeds_itself = rj_member_equal(&view->state.master, &ha->self);
+    bool succeeds_itself = rj_replica_equal(&view->state.master, &ha->self);
     if (view->master_lease && !succeeds_itself)
         return RJ_OK;
     if (is_eligible(election))

@@ -2,9 +2,17 @@
 
 enum { EPOCH_NUMBERS = sizeof(struct rj_epoch) / sizeof(int64_t) };
 
+int64_t rj_epochs_term_below(const struct rj_epochs *epochs, int64_t end)
+{
+    size_t count = epochs->count;
+    while (count > 0 && epochs->items[count - 1].start >= end)
+        count--;
+    return count > 0 ? epochs->items[count - 1].term : 0;
+}
+
 int64_t rj_epochs_term(const struct rj_epochs *epochs)
 {
-    return epochs->count > 0 ? epochs->items[epochs->count - 1].term : 0;
+    return rj_epochs_term_below(epochs, INT64_MAX);
 }
 
 void rj_epochs_open(struct rj_epochs *epochs, struct rj_epoch epoch)

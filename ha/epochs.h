@@ -24,6 +24,8 @@ struct rj_epochs {
 
 /* The latest; 0 if there is none. */
 int64_t rj_epochs_term(const struct rj_epochs *epochs);
+/* The same among those that have bytes below `end`. */
+int64_t rj_epochs_term_below(const struct rj_epochs *epochs, int64_t end);
 
 void rj_epochs_open(struct rj_epochs *epochs, struct rj_epoch epoch);
 

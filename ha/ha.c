@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "common/bytes.h"
 #include "common/clock.h"
@@ -19,6 +20,15 @@ void rj_ha_configure_store(const struct rj_ha_conf *conf, rj_store_conf *store_c
 {
     store_conf->awaits_replicas = rj_ha_fails_over(conf);
     store_conf->is_replica = rj_ha_fails_over(conf) || conf->role == RJ_SLAVE;
+}
+
+bool rj_ha_may_start_over(const struct rj_ha_conf *conf, const char *directory)
+{
+    rj_path path;
+    /* One that is about to found a group has the only copy. */
+    return conf->role == RJ_SLAVE ||
+           (rj_ha_fails_over(conf) &&
+            access(rj_path_format(&path, "%s/" RJ_MEMBER_FILE, directory), F_OK) == 0);
 }
 
 static rj_status load_history(rj_ha *ha, rj_error *err)

@@ -14,12 +14,12 @@
 enum { RJ_ADDRESS_MAX_BYTES = 264 }; /* host:port, terminated. */
 
 /* A replica, as the in-sync set names it. */
-struct rj_member {
+struct rj_replica {
     char address[RJ_ADDRESS_MAX_BYTES]; /* Where clients reach it. */
     int64_t token;                      /* See token.h. */
 };
 
-static inline bool rj_member_equal(const struct rj_member *a, const struct rj_member *b)
+static inline bool rj_replica_equal(const struct rj_replica *a, const struct rj_replica *b)
 {
     return a->token == b->token && strcmp(a->address, b->address) == 0;
 }
@@ -45,7 +45,7 @@ struct rj_ha_setup {
 };
 
 struct rj_seat {
-    struct rj_member member;
+    struct rj_replica member;
     enum { RJ_SEAT_JOINING, RJ_SEAT_PROPOSED, RJ_SEAT_TAKEN } state;
 };
 
@@ -54,7 +54,7 @@ typedef struct rj_ha {
     const struct rj_ha_conf *conf;
     rj_store *store;
     bool fails_over;
-    struct rj_member self;
+    struct rj_replica self;
 
     _Atomic int role;
     _Atomic int64_t term;
@@ -82,6 +82,9 @@ typedef struct rj_ha {
 
 /* Sets those of the store's settings that follow from the role. Before the store is opened. */
 void rj_ha_configure_store(const struct rj_ha_conf *conf, rj_store_conf *store_conf);
+
+/* Whether a store that is too damaged to open is a copy, which can be made again. */
+bool rj_ha_may_start_over(const struct rj_ha_conf *conf, const char *directory);
 
 /* A broker that starts as master has opened its epoch when this returns. Under failover each starts
  * as a slave. */

@@ -39,7 +39,7 @@ static json_t *key_of(const struct rj_register *etcd, const char *name)
     return encoded(rj_str_of(rj_path_format(&key, "%s%s", etcd->prefix.text, name)));
 }
 
-static void put_member(rj_buf *out, const char *key, const struct rj_member *member)
+static void put_member(rj_buf *out, const char *key, const struct rj_replica *member)
 {
     rj_json_open_object(out, key);
     rj_json_put_str(out, "address", rj_str_of(member->address));
@@ -74,7 +74,7 @@ static bool get_address(const json_t *object, const char *key, char out[RJ_ADDRE
     return true;
 }
 
-static bool get_member(const json_t *object, struct rj_member *member)
+static bool get_member(const json_t *object, struct rj_replica *member)
 {
     member->token = rj_json_int(object, "token", 0);
     return get_address(object, "address", member->address);

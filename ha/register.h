@@ -11,7 +11,7 @@
 
 struct rj_group_state {
     int64_t term;
-    struct rj_member master;
+    struct rj_replica master;
     char ha_address[RJ_ADDRESS_MAX_BYTES];
     int64_t run; /* Tells the run of the master that was elected from its later ones. */
     struct rj_set in_sync;

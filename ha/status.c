@@ -56,6 +56,12 @@ void rj_ha_describe(rj_ha *ha, rj_buf *out)
     rj_json_close_object(out);
 }
 
+bool rj_ha_lacks_history(rj_ha *ha)
+{
+    struct rj_upstream master = rj_ha_upstream(ha);
+    return master.is_known && rj_store_log_state(ha->store).start > master.start;
+}
+
 rj_status rj_ha_check_complete(rj_ha *ha, rj_error *err)
 {
     struct rj_upstream master = rj_ha_upstream(ha);

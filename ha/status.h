@@ -7,6 +7,9 @@
 /* Adds a JSON object; docs/replication.md has its members. */
 void rj_ha_describe(rj_ha *ha, rj_buf *out);
 
+/* Whether this slave's log is known to begin later than its master's. */
+bool rj_ha_lacks_history(rj_ha *ha);
+
 /* RJ_EINVAL, with the reason, unless this slave is known to have all that its master had. */
 rj_status rj_ha_check_complete(rj_ha *ha, rj_error *err);
 

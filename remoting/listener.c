@@ -121,25 +121,32 @@ static void on_retry(struct ev_loop *ev, ev_timer *watcher, int events)
     ev_io_start(ev, &RJ_CONTAINER(watcher, rj_listener, retry)->acceptable);
 }
 
-rj_status rj_listener_open(const struct rj_address *address, rj_listener **out, rj_error *err)
+rj_status rj_listening_socket(const struct rj_address *address, int *out, rj_error *err)
 {
-    *out = NULL;
-    rj_listener *listener = calloc(1, sizeof *listener);
-    if (!listener)
-        return rj_error_nomem(err);
-    int on = 1;
-    socklen_t size = sizeof listener->address;
     int fd = socket(address->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) != 0 ||
-        bind(fd, &address->any, rj_address_size(address)) != 0 || listen(fd, SOMAXCONN) != 0 ||
-        getsockname(fd, &listener->address.any, &size) != 0) {
+    if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) != 0 ||
+        bind(fd, &address->any, rj_address_size(address)) != 0 || listen(fd, SOMAXCONN) != 0) {
         int errnum = errno;
         struct rj_address_text text;
         if (fd >= 0)
             close(fd);
-        free(listener);
         return rj_error_errno(err, errnum, "listen on %s", rj_address_format(address, &text));
     }
+    *out = fd;
+    return RJ_OK;
+}
+
+rj_status rj_listener_open(const struct rj_address *address, rj_listener **out, rj_error *err)
+{
+    *out = NULL;
+    int fd;
+    RJ_TRY(rj_listening_socket(address, &fd, err));
+    rj_listener *listener = calloc(1, sizeof *listener);
+    if (!listener) {
+        close(fd);
+        return rj_error_nomem(err);
+    }
+    RJ_ASSERT(getsockname(fd, &listener->address.any, &(socklen_t){sizeof listener->address}) == 0);
     listener->fd = fd;
     ev_io_init(&listener->acceptable, on_acceptable, fd, EV_READ);
     ev_init(&listener->retry, on_retry);

@@ -15,6 +15,9 @@ struct rj_admission {
 /* Sets the limit so that `reserved` descriptors stay free for files. Fails if too few are left. */
 rj_status rj_admission_init(struct rj_admission *admission, int reserved, rj_error *err);
 
+/* One that does not block, for a caller that accepts by itself. */
+rj_status rj_listening_socket(const struct rj_address *address, int *out, rj_error *err);
+
 /* Binds and listens, so that a taken port shows early. Peers wait until rj_listener_start. */
 rj_status rj_listener_open(const struct rj_address *address, rj_listener **out, rj_error *err);
 

@@ -34,6 +34,12 @@ void rj_change_put(rj_buf *out, const struct rj_change *change)
         at = rj_put_64(at, RJ_MAX(0, RJ_MIN(change->numbers[i], NUMBER_MAX)));
 }
 
+size_t rj_change_size(const char *at)
+{
+    return HEAD_BYTES + (size_t)(uint8_t)at[1] + rj_get_u32(at + 2) +
+           8 * kinds[(uint8_t)at[0]].number_count;
+}
+
 static bool is_possible(const struct rj_change *change)
 {
     bool names_group = change->kind == RJ_CHANGE_OFFSET || change->kind == RJ_CHANGE_OFFSET_TAKEN;
@@ -55,7 +61,7 @@ rj_status rj_change_take(rj_str *rest, struct rj_change *change, rj_error *err)
     *change = (struct rj_change){.kind = (uint8_t)at[0]};
     size_t name_size = (uint8_t)at[1], text_size = rj_get_u32(at + 2);
     size_t count = kinds[change->kind].number_count;
-    size_t size = HEAD_BYTES + name_size + text_size + 8 * count;
+    size_t size = rj_change_size(at);
     if (size > rest->size)
         return rj_error_set(err, RJ_ECORRUPT, "a change is cut short");
     change->name = (rj_str){at + HEAD_BYTES, name_size};

@@ -36,6 +36,9 @@ void rj_change_put(rj_buf *out, const struct rj_change *change);
  * short, or has a name or a number that its kind cannot have. */
 rj_status rj_change_take(rj_str *rest, struct rj_change *change, rj_error *err);
 
+/* Of one that rj_change_put has written. */
+size_t rj_change_size(const char *at);
+
 struct rj_change rj_change_of_topic(const struct rj_topic_conf *topic);
 struct rj_topic_conf rj_change_topic(const struct rj_change *change);
 

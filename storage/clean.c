@@ -260,8 +260,6 @@ rj_status rj_store_purge_topic(rj_store *store, const char *name, rj_error *err)
 {
     if (rj_first_line_of(rj_str_of(name)) >= 0)
         return rj_error_set(err, RJ_EINVAL, "topic %s is the broker's own", name);
-    if (store->is_replica)
-        return rj_error_set(err, RJ_EINVAL, "this is a slave; purge the topic on its master");
     struct rj_topic *topic = rj_store_topic(store, rj_str_of(name));
     if (!topic)
         return rj_error_set(err, RJ_ENOTFOUND, "topic %s does not exist", name);

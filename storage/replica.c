@@ -87,6 +87,38 @@ rj_status rj_store_verify(rj_store *store, int64_t from, int64_t to, rj_error *e
     return rc == RJ_ENOTFOUND ? RJ_ECORRUPT : rc;
 }
 
+static rj_status copy_out(rj_store *store, int64_t from, rj_file *file, rj_error *err)
+{
+    enum { STEP_BYTES = 1 << 20 };
+    rj_buf bytes = {0};
+    rj_status rc = RJ_OK;
+    for (int64_t at = from, end = store->written; at < end && rc == RJ_OK;
+         at += (int64_t)bytes.size) {
+        rj_buf_clear(&bytes);
+        rc =
+            rj_store_read_raw(store, at, RJ_MIN(end, at + STEP_BYTES), &bytes, &(bool){false}, err);
+        if (rc == RJ_OK)
+            rc = rj_file_write(file, bytes.data, bytes.size, at - from, err);
+    }
+    rj_buf_free(&bytes);
+    return rc == RJ_OK ? rj_file_sync(file, err) : rc;
+}
+
+rj_status rj_store_copy_tail(rj_store *store, int64_t log_offset, rj_path *path, rj_error *err)
+{
+    rj_path_format(path, "%s/ramjet/cut-" RJ_POSITION_NAME "-%" PRId64, store->directory,
+                   log_offset, rj_store_now_ms(store));
+    rj_file *file;
+    RJ_TRY(rj_file_open(store->fs, path->text, RJ_OPEN_CREATE, &file, err));
+    rj_status rc = copy_out(store, log_offset, file, err);
+    rj_file_close(file);
+    if (rc != RJ_OK)
+        (void)rj_fs_remove(store->fs, path->text, NULL);
+    rj_path parent;
+    return rc == RJ_OK ? rj_fs_sync_directory(store->fs, rj_path_parent(&parent, path->text), err)
+                       : rc;
+}
+
 static rj_status move_empty_log(rj_store *store, int64_t log_offset, rj_error *err)
 {
     /* With no segment left, a crash leaves a log that is empty at 0. */

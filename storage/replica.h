@@ -4,7 +4,7 @@
 
 #include <ramjet/store.h>
 
-#include "common/buf.h"
+#include "common/fs.h"
 
 /* The layer above's, in the store's directory. What may lose messages removes it. */
 #define RJ_MEMBER_FILE "ramjet/member"
@@ -36,6 +36,9 @@ rj_status rj_store_checksum(rj_store *store, int64_t from, int64_t to, uint32_t 
                             rj_error *err);
 /* Checks each record that begins in the segments of that range, and before its end. */
 rj_status rj_store_verify(rj_store *store, int64_t from, int64_t to, rj_error *err);
+
+/* Copies the log from `log_offset` on to a new file in ramjet/, durably, and names that. */
+rj_status rj_store_copy_tail(rj_store *store, int64_t log_offset, rj_path *path, rj_error *err);
 
 /* Moves a log that is empty to the start of another segment. */
 rj_status rj_store_begin_at(rj_store *store, int64_t log_offset, rj_error *err);

@@ -8,10 +8,18 @@
 #include "frontends/core/groups.h"
 #include "frontends/core/properties.h"
 #include "frontends/core/queue_locks.h"
+#include "frontends/core/role.h"
 #include "frontends/core/topics.h"
 #include "frontends/core/windows.h"
 
 enum { READER_THREADS = 4 };
+
+rj_status rj_core_lead(rj_core *core, rj_error *err)
+{
+    RJ_TRY(rj_queue_locks_open(core, err));
+    RJ_TRY(rj_topics_make_built_in(core, err));
+    return rj_couriers_start(core, err);
+}
 
 static rj_status start(rj_core *core, rj_error *err)
 {
@@ -21,12 +29,10 @@ static rj_status start(rj_core *core, rj_error *err)
     RJ_TRY(rj_durations_parse("messageDelayLevel", core->conf->delay_levels, &core->delay_levels,
                               err));
     RJ_TRY(rj_groups_load(core, err));
-    RJ_TRY(rj_queue_locks_open(core, err));
     RJ_TRY(rj_fences_open(core, err));
     RJ_TRY(rj_windows_open(core, err));
-    RJ_TRY(rj_topics_make_built_in(core, err));
     RJ_TRY(rj_pool_start("rj-read", READER_THREADS, &core->readers, err));
-    return rj_couriers_start(core, err);
+    return rj_role_is_master(core) ? rj_core_lead(core, err) : RJ_OK;
 }
 
 rj_status rj_core_open(const struct rj_core_setup *setup, rj_core **out, rj_error *err)

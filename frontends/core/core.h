@@ -17,6 +17,7 @@ struct rj_core_setup {
     const struct rj_core_conf *conf;
     const rj_store_conf *store_conf;
     rj_store *store;
+    rj_ha *ha; /* Optional. */
     rj_logger logger;
     struct rj_host store_host; /* Where clients reach this broker; it is part of message ids. */
     /* Optional. Told of each change to a topic's route, or to all for RJ_NO_STR. May block. */
@@ -47,8 +48,12 @@ typedef struct rj_core {
     size_t letter_bytes, relay_bytes;
 } rj_core;
 
-/* Loads the groups and makes the built-in topics. May block. */
+/* Loads the groups, and on a master does what follows. May block. */
 rj_status rj_core_open(const struct rj_core_setup *setup, rj_core **out, rj_error *err);
+
+/* Makes the built-in topics, and takes up the queue locks and the waiting messages. For a slave
+ * whose store has become a master's, before its role does. May block. */
+rj_status rj_core_lead(rj_core *core, rj_error *err);
 
 /* After all lanes have been freed. Takes NULL. */
 void rj_core_close(rj_core *core);

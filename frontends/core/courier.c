@@ -4,7 +4,9 @@
 
 #include "common/worker.h"
 #include "frontends/core/checks.h"
+#include "frontends/core/role.h"
 #include "frontends/core/waiting.h"
+#include "ha/acks.h"
 #include "storage/agenda.h"
 #include "storage/apache_pending.h"
 #include "storage/append.h"
@@ -17,6 +19,7 @@ enum {
     ROUND_BYTES = 256 << 10,
     SLEEP_MAX_MS = 250, /* The wall clock may be set meanwhile. */
     RETRY_MS = 200,
+    UNADMITTED_MS = 20,
 };
 
 struct rj_courier {
@@ -154,6 +157,8 @@ static int64_t make_round(struct rj_courier *courier)
 {
     rj_core *core = courier->core;
     rj_error why;
+    if (rj_role_admit(core, NULL))
+        return UNADMITTED_MS;
     enum rj_agenda_state state;
     rj_status rc = rj_agenda_advance(&courier->agenda, &state, &why);
     int64_t now_ms = rj_store_now_ms(core->store), first_ms = rj_agenda_first_ms(&courier->agenda);
@@ -204,10 +209,19 @@ void rj_couriers_notice(rj_core *core, const rj_batch *batch)
     }
 }
 
+static int64_t end_of(const rj_batch *batch)
+{
+    struct rj_entry last = rj_batch_items(batch)[rj_batch_count(batch) - 1].digest.entry;
+    return last.log_offset + last.size_bytes;
+}
+
 rj_refusal rj_couriers_append(rj_core *core, rj_batch *batch, rj_error *err)
 {
+    RJ_REQUIRE(rj_role_admit(core, err));
     rj_status rc = rj_store_append(core->store, batch, err);
     rj_couriers_notice(core, batch);
+    if (rc == RJ_OK && core->setup.ha)
+        rc = rj_acks_await(core->setup.ha, end_of(batch), err);
     return rc == RJ_OK ? RJ_ACCEPTED : RJ_REFUSED_UNAVAILABLE;
 }
 

@@ -12,7 +12,7 @@ void rj_couriers_stop(rj_core *core);
 /* After a batch has been written: wakes a courier that would sleep past one of its messages. */
 void rj_couriers_notice(rj_core *core, const rj_batch *batch);
 
-/* Writes a batch, and waits until the flush mode's promise holds for it. */
+/* Writes a batch, which is not empty, and waits until it is confirmed. */
 rj_refusal rj_couriers_append(rj_core *core, rj_batch *batch, rj_error *err);
 
 /* For a store with no threads: one round of each courier. Tells whether they have more to do. */

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "common/json.h"
+#include "frontends/core/role.h"
 #include "storage/offsets.h"
 
 static const char default_json[] =
@@ -59,6 +60,8 @@ static struct rj_group_conf conf_of(const json_t *json)
         .may_broadcast = rj_json_bool(json, "consumeBroadcastEnable", true),
         .notifies = rj_json_bool(json, "notifyConsumerIdsChangedEnable", true),
         .retry_queue_count = (int32_t)RJ_MAX(0, RJ_MIN(retry_queue_count, RJ_QUEUES_MAX)),
+        .broker_id = rj_json_int(json, "brokerId", 0),
+        .cold_broker_id = rj_json_int(json, "whichBrokerWhenConsumeSlowly", 1),
         .retry_max = (int32_t)RJ_MAX(0, RJ_MIN(retry_max, INT32_MAX)),
     };
 }
@@ -133,6 +136,7 @@ rj_refusal rj_groups_ensure(rj_core *core, rj_str name, struct rj_group_conf *co
 
 rj_refusal rj_groups_put(rj_core *core, rj_str text, rj_error *err)
 {
+    RJ_REQUIRE(rj_role_admit_change(core, err));
     if (text.size > RJ_GROUP_JSON_MAX_BYTES)
         return rj_refuse(err, RJ_REFUSED_INVALID,
                          "a group's settings of %zu bytes are over the limit of %d", text.size,
@@ -146,17 +150,24 @@ rj_refusal rj_groups_put(rj_core *core, rj_str text, rj_error *err)
     return refusal;
 }
 
-rj_refusal rj_groups_delete(rj_core *core, rj_str name, bool with_offsets, rj_error *err)
+static void hide_group(rj_core *core, rj_str name)
 {
-    pthread_mutex_lock(&core->change_lock);
-    rj_status rc = rj_store_delete_group(core->store, name, with_offsets, err);
     pthread_mutex_lock(&core->groups_lock);
-    struct rj_group *group = rc == RJ_OK ? rj_group_entry(core, name) : NULL;
+    struct rj_group *group = rj_group_entry(core, name);
     if (group) {
         group->exists = false;
         rj_group_prune(core, group);
     }
     pthread_mutex_unlock(&core->groups_lock);
+}
+
+rj_refusal rj_groups_delete(rj_core *core, rj_str name, bool with_offsets, rj_error *err)
+{
+    RJ_REQUIRE(rj_role_admit_change(core, err));
+    pthread_mutex_lock(&core->change_lock);
+    rj_status rc = rj_store_delete_group(core->store, name, with_offsets, err);
+    if (rc == RJ_OK)
+        hide_group(core, name);
     pthread_mutex_unlock(&core->change_lock);
     if (rc == RJ_OK)
         rj_log(&core->setup.logger, RJ_LOG_INFO, "deleted group %.*s%s", RJ_SHOW(name),
@@ -178,6 +189,29 @@ static rj_status load_group(void *core, rj_str name, rj_str text, rj_error *err)
 rj_status rj_groups_load(rj_core *core, rj_error *err)
 {
     return rj_store_each_group(core->store, RJ_NO_STR, load_group, core, err);
+}
+
+struct reload {
+    rj_core *core;
+    bool is_found;
+};
+
+static rj_status reload_group(void *context, rj_str name, rj_str text, rj_error *err)
+{
+    struct reload *reload = context;
+    reload->is_found = true;
+    return load_group(reload->core, name, text, err);
+}
+
+rj_status rj_groups_reload(rj_core *core, rj_str name, rj_error *err)
+{
+    struct reload reload = {core, false};
+    pthread_mutex_lock(&core->change_lock);
+    rj_status rc = rj_store_each_group(core->store, name, reload_group, &reload, err);
+    if (rc == RJ_OK && !reload.is_found)
+        hide_group(core, name);
+    pthread_mutex_unlock(&core->change_lock);
+    return rc;
 }
 
 void rj_groups_free(rj_core *core)

@@ -14,6 +14,7 @@ struct rj_group_conf {
     bool may_broadcast;
     bool notifies; /* Members hear when they should rebalance. */
     int32_t retry_queue_count, retry_max;
+    int64_t broker_id, cold_broker_id; /* Whom it pulls from under slaveReadEnable. */
 };
 
 /* Under the groups lock. A deleted group stays in the table for as long as it has members. */
@@ -45,6 +46,8 @@ rj_refusal rj_groups_put(rj_core *core, rj_str text, rj_error *err);
 rj_refusal rj_groups_delete(rj_core *core, rj_str name, bool with_offsets, rj_error *err);
 
 rj_status rj_groups_load(rj_core *core, rj_error *err);
+/* On a slave, after the store's row has changed or gone. */
+rj_status rj_groups_reload(rj_core *core, rj_str name, rj_error *err);
 void rj_groups_free(rj_core *core);
 
 #endif

@@ -23,6 +23,7 @@ struct debt {
     int32_t queue_id;
     int64_t timer_ms;
     bool waits;
+    int64_t end_log_offset;
 };
 
 struct rj_parcel {
@@ -31,7 +32,8 @@ struct rj_parcel {
     rj_buf texts; /* For each debt, its unique key and, for what may be a timer, its topic. */
     rj_buf suspects;
     int64_t end_log_offset;
-    int64_t deadline_ms;
+    int64_t written_ms;
+    bool had_quorum; /* When it was written. */
     size_t held_bytes;
     rj_list link;
 };
@@ -87,12 +89,34 @@ static void answer(const struct rj_parcel *parcel, struct debt *debt, struct rj_
     rj_client_release(client);
 }
 
-static void settle(rj_lane *lane, struct rj_parcel *parcel, struct rj_receipt receipt)
+/* For a send that is stored, and waits no longer. */
+static struct rj_receipt receipt_of(const rj_core *core, const struct rj_parcel *parcel,
+                                    const struct debt *debt)
+{
+    const rj_ha *ha = core->setup.ha;
+    bool is_confirmed = debt->end_log_offset <= rj_store_confirmed(core->store);
+    if (!debt->waits)
+        return (struct rj_receipt){0};
+    /* Clients count the other answers as stored, and a successor may never have this message. */
+    if (!is_confirmed && ha && ha->fails_over)
+        return (struct rj_receipt){.refusal = RJ_REFUSED_UNAVAILABLE,
+                                   .why = "the in-sync replicas have not confirmed it in time"};
+    if (ha && debt->end_log_offset > ha->acked)
+        return (struct rj_receipt){.shortfall =
+                                       parcel->had_quorum ? RJ_SLAVE_TIMED_OUT : RJ_NO_SLAVE};
+    bool is_kept = debt->end_log_offset <= rj_store_kept(core->store);
+    return (struct rj_receipt){.shortfall = is_kept ? RJ_NO_SHORTFALL : RJ_DISK_TIMED_OUT};
+}
+
+/* With `failure`, all that are left are refused. */
+static void settle(rj_lane *lane, struct rj_parcel *parcel, const char *failure)
 {
     struct debt *debts = RJ_BUF_ITEMS(&parcel->debts, struct debt);
     for (size_t i = 0; i < RJ_BUF_COUNT(&parcel->debts, struct debt); i++) {
         if (debts[i].client)
-            answer(parcel, &debts[i], receipt);
+            answer(parcel, &debts[i],
+                   failure ? (struct rj_receipt){.refusal = RJ_REFUSED_UNAVAILABLE, .why = failure}
+                           : receipt_of(lane->core, parcel, &debts[i]));
     }
     rj_list_remove(&parcel->link);
     lane->unconfirmed_bytes -= parcel->held_bytes;
@@ -118,10 +142,9 @@ static void on_confirmation(rj_task *task)
     bool failed = rj_store_health(store, &why) != RJ_OK;
     RJ_LIST_EACH (struct rj_parcel, parcel, &lane->unconfirmed, link) {
         if (parcel->end_log_offset <= rj_store_confirmed(store))
-            settle(lane, parcel, (struct rj_receipt){0});
+            settle(lane, parcel, NULL);
         else if (failed)
-            settle(lane, parcel,
-                   (struct rj_receipt){.refusal = RJ_REFUSED_UNAVAILABLE, .why = why.text});
+            settle(lane, parcel, why.text);
         else
             break;
     }
@@ -130,12 +153,14 @@ static void on_confirmation(rj_task *task)
 
 void rj_intake_expire(rj_lane *lane, int64_t now_ms)
 {
-    int64_t confirmed = rj_store_confirmed(lane->core->store);
+    const rj_core *core = lane->core;
     RJ_LIST_EACH (struct rj_parcel, parcel, &lane->unconfirmed, link) {
-        if (parcel->deadline_ms > now_ms)
+        bool awaits_slaves = core->setup.ha && parcel->end_log_offset <= rj_store_kept(core->store);
+        int64_t patience_ms =
+            awaits_slaves ? core->setup.ha->conf->slave_timeout_ms : core->conf->sync_timeout_ms;
+        if (parcel->written_ms + patience_ms > now_ms)
             break;
-        settle(lane, parcel,
-               (struct rj_receipt){.flush_timed_out = parcel->end_log_offset > confirmed});
+        settle(lane, parcel, NULL);
     }
 }
 
@@ -167,12 +192,12 @@ static int64_t answer_ready(rj_lane *lane, struct rj_parcel *parcel, const rj_er
     int64_t confirmed = rj_store_confirmed(lane->core->store), awaited = 0;
     struct debt *debts = RJ_BUF_ITEMS(&parcel->debts, struct debt);
     for (size_t i = 0; i < RJ_BUF_COUNT(&parcel->debts, struct debt); i++) {
-        int64_t end;
-        rj_status status = outcome_of(parcel, &debts[i], &end);
+        rj_status status = outcome_of(parcel, &debts[i], &debts[i].end_log_offset);
+        int64_t end = debts[i].end_log_offset;
         if (status != RJ_OK)
             answer(parcel, &debts[i], failure_of(status, why));
         else if (end <= confirmed || !debts[i].waits)
-            answer(parcel, &debts[i], (struct rj_receipt){0});
+            answer(parcel, &debts[i], receipt_of(lane->core, parcel, &debts[i]));
         else
             awaited = RJ_MAX(awaited, end);
     }
@@ -204,6 +229,7 @@ void rj_intake_commit(rj_lane *lane)
     if (!parcel)
         return;
     lane->filling = NULL;
+    parcel->had_quorum = core->setup.ha && core->setup.ha->has_quorum;
     rj_error why;
     rj_status rc = parcel->suspects.size > 0 ? write_with_suspects(core, parcel, &why)
                    : parcel->debts.size > 0  ? rj_store_write(core->store, parcel->batch, &why)
@@ -217,7 +243,7 @@ void rj_intake_commit(rj_lane *lane)
         recycle(lane, parcel);
         return;
     }
-    parcel->deadline_ms = rj_monotonic_ms() + core->conf->sync_timeout_ms;
+    parcel->written_ms = rj_monotonic_ms();
     parcel->held_bytes = sizeof *parcel + parcel->batch->bytes.capacity +
                          parcel->batch->items.capacity + parcel->suspects.capacity;
     lane->unconfirmed_bytes += parcel->held_bytes;
@@ -268,6 +294,7 @@ static rj_refusal end_debt(struct rj_parcel *parcel, struct debt *debt, rj_refus
 rj_refusal rj_intake_add(rj_client *client, const struct rj_send *send, rj_ticket ticket,
                          rj_error *err)
 {
+    RJ_REQUIRE(rj_role_admit(client->lane->core, err));
     struct rj_parcel *parcel = parcel_with_room(client->lane);
     if (!parcel)
         return rj_refuse_nomem(err);
@@ -291,6 +318,7 @@ rj_refusal rj_intake_add(rj_client *client, const struct rj_send *send, rj_ticke
 rj_refusal rj_intake_add_records(rj_client *client, rj_filler *fill, const void *context,
                                  rj_ticket ticket, rj_error *err)
 {
+    RJ_REQUIRE(rj_role_admit(client->lane->core, err));
     struct rj_parcel *parcel = parcel_with_room(client->lane);
     if (!parcel)
         return rj_refuse_nomem(err);

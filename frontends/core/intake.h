@@ -1,10 +1,11 @@
 /* Sends. All that a lane takes in during one turn of its loop is encoded into one parcel, which is
- * written with one lock and one call. Each send is answered once the flush mode's promise holds
- * for it. */
+ * written with one lock and one call. Each send is answered once it is confirmed, or
+ * has waited too long for that. */
 #ifndef RJ_CORE_INTAKE_H
 #define RJ_CORE_INTAKE_H
 
 #include "frontends/core/lane.h"
+#include "frontends/core/role.h"
 #include "storage/batch.h"
 
 struct rj_send_part {
@@ -30,7 +31,7 @@ struct rj_send {
 struct rj_receipt {
     rj_refusal refusal;
     const char *why;
-    bool flush_timed_out;              /* Stored, but the disk has not confirmed it. */
+    enum rj_shortfall shortfall;
     const struct rj_batch_item *items; /* Of a resend, only the offsets count. */
     size_t item_count;
     rj_str unique_key;

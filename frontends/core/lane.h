@@ -44,7 +44,7 @@ typedef struct rj_lane {
 
     /* Sends. */
     struct rj_parcel *filling;
-    rj_list unconfirmed; /* Parcels that wait for the disk, oldest first. */
+    rj_list unconfirmed; /* Parcels that wait for the disk or the slaves, oldest first. */
     size_t unconfirmed_bytes;
     struct rj_parcel *spare;
     struct rj_watch confirmation;

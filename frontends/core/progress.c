@@ -31,6 +31,22 @@ rj_refusal rj_progress_commit(rj_core *core, struct rj_place place, int64_t queu
     return refusal;
 }
 
+int64_t rj_progress_merge(rj_core *core, struct rj_place place, int64_t queue_offset)
+{
+    rj_store *store = core->store;
+    struct rj_topic *topic = rj_store_topic(store, place.topic);
+    if (!topic)
+        return -1;
+    /* The slave may have had messages that this log has lost. */
+    struct rj_position theirs = {
+        place.queue_id, RJ_MIN(queue_offset, rj_store_queue_end(store, topic, place.queue_id))};
+    if (theirs.queue_offset > rj_store_committed_offset(store, place.group, topic, place.queue_id))
+        (void)rj_fences_commit(core, (struct rj_course){place.group, topic}, theirs, NULL);
+    int64_t merged = rj_store_committed_offset(store, place.group, topic, place.queue_id);
+    rj_topic_release(topic);
+    return merged;
+}
+
 static bool is_young(rj_core *core, struct rj_topic *topic, int32_t queue_id)
 {
     if (rj_store_range(core->store, topic, queue_id).min > 0)

@@ -13,6 +13,10 @@ struct rj_place {
 rj_refusal rj_progress_commit(rj_core *core, struct rj_place place, int64_t queue_offset,
                               rj_error *err);
 
+/* Takes over an offset that was committed on a slave, if it is further on. Gives the one that then
+ * stands, or -1. */
+int64_t rj_progress_merge(rj_core *core, struct rj_place place, int64_t queue_offset);
+
 /* The committed offset. Failing that, and if `may_guess`, 0 for a queue that is still young, so
  * that a new group gets what was sent just before it joined. The only refusal is
  * RJ_REFUSED_NO_OFFSET: on any error, some clients skip to the queue's end. May block; any thread,

@@ -4,8 +4,10 @@
 
 #include "common/clock.h"
 #include "frontends/core/groups.h"
+#include "frontends/core/role.h"
 #include "frontends/core/subscriptions.h"
 #include "frontends/core/topics.h"
+#include "ha/status.h"
 
 enum {
     READS_PER_CLIENT_MAX = 4,
@@ -89,6 +91,20 @@ static bool redirect(const struct pull *pull)
     return true;
 }
 
+/* An offset outside the range is not the consumer's mistake if another replica may have it, or if
+ * this one only waits to have it confirmed again. Moving it would skip or repeat messages. */
+static bool is_elsewhere(const struct pull *pull)
+{
+    const struct rj_fetch *fetch = &pull->fetch;
+    rj_core *core = pull->client->lane->core;
+    if (fetch->next_offset < fetch->range.min)
+        return !rj_role_is_master(core) && fetch->next_offset >= 0 &&
+               rj_ha_lacks_history(core->setup.ha);
+    return fetch->next_offset > fetch->range.max &&
+           (!rj_role_is_master(core) ||
+            fetch->next_offset <= rj_store_queue_end(core->store, fetch->topic, fetch->queue_id));
+}
+
 static struct rj_pulled outcome_of(const struct pull *pull, rj_str records)
 {
     const struct rj_fetch *fetch = &pull->fetch;
@@ -96,6 +112,9 @@ static struct rj_pulled outcome_of(const struct pull *pull, rj_str records)
         .range = fetch->range, .next_offset = fetch->next_offset, .records = records};
     if (fetch->count > 0) {
         pulled.outcome = RJ_PULL_FOUND;
+        pulled.next_broker_id = rj_role_suggest(pull->client->lane->core, pull->group, records);
+    } else if (is_elsewhere(pull)) {
+        pulled.outcome = RJ_PULL_AT_END;
     } else if (fetch->next_offset < fetch->range.min) {
         pulled.outcome = RJ_PULL_TOO_EARLY;
         pulled.next_offset = fetch->range.min;
@@ -113,7 +132,9 @@ static struct rj_pulled outcome_of(const struct pull *pull, rj_str records)
 static bool should_park(const struct pull *pull)
 {
     const struct rj_fetch *fetch = &pull->fetch;
-    return pull->deadline_ms > 0 && fetch->count == 0 && fetch->next_offset == fetch->range.max &&
+    return pull->deadline_ms > 0 && fetch->count == 0 &&
+           (fetch->next_offset == fetch->range.max ||
+            (fetch->next_offset > fetch->range.max && is_elsewhere(pull))) &&
            (pull->was_parked || fetch->next_offset == pull->asked_offset);
 }
 

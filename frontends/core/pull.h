@@ -44,6 +44,7 @@ struct rj_pulled {
     enum rj_pull_outcome outcome;
     struct rj_range range;
     int64_t next_offset;
+    int64_t next_broker_id;
     rj_str records;
 };
 

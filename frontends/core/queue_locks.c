@@ -5,6 +5,7 @@
 #include "common/bytes.h"
 #include "common/clock.h"
 #include "frontends/core/members.h"
+#include "frontends/core/role.h"
 #include "storage/leases.h"
 #include "storage/offsets.h"
 
@@ -127,6 +128,8 @@ static void renew(struct rj_queue_locks *locks, struct lock *lock, int64_t now_m
 
 bool rj_queue_lock(rj_core *core, struct rj_place place, rj_str client_id, bool *must_save)
 {
+    if (!rj_role_is_master(core))
+        return false;
     int64_t now_ms = rj_monotonic_ms();
     struct rj_queue_locks *locks = core->queue_locks;
     struct key bytes;
@@ -184,6 +187,8 @@ static void save_in_background(rj_task *task)
 
 void rj_queue_unlock(rj_core *core, struct rj_place place, rj_str client_id)
 {
+    if (!rj_role_is_master(core))
+        return;
     struct rj_queue_locks *locks = core->queue_locks;
     struct key bytes;
     rj_str key = key_of(place, &bytes);

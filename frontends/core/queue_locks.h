@@ -1,8 +1,9 @@
 /* The locks by which orderly consumers keep a queue to one member at a time. A lock is a lease: it
  * outlives its owner's connection, and ends lockMaxLiveTime after its last renewal.
  *
- * It also outlives the broker. An owner goes on consuming for 30 seconds on the strength of one
- * renewal, and after a restart the first member to return believes that all queues are its own. */
+ * Only a master grants locks. They outlive it, and reach its slaves. An owner goes on consuming for
+ * 30 seconds on the strength of one renewal, and after a restart the first member to return
+ * believes that all queues are its own. */
 #ifndef RJ_CORE_QUEUE_LOCKS_H
 #define RJ_CORE_QUEUE_LOCKS_H
 
@@ -10,7 +11,7 @@
 
 enum { RJ_QUEUE_LOCKS_MAX_BYTES = 128 << 20 };
 
-/* Loads the locks that the last run left. May block. */
+/* Loads the locks that the last run, or the last master, left. May block. */
 rj_status rj_queue_locks_open(rj_core *core, rj_error *err);
 /* After the core's threads have ended. */
 void rj_queue_locks_close(rj_core *core);

@@ -6,6 +6,7 @@
 #include "frontends/core/letters.h"
 #include "frontends/core/members.h"
 #include "frontends/core/pull.h"
+#include "frontends/core/role.h"
 #include "frontends/core/topics.h"
 #include "storage/offsets.h"
 
@@ -176,6 +177,7 @@ static rj_refusal move(rj_core *core, struct rj_course course, const struct rj_p
 
 rj_refusal rj_reset(rj_core *core, const struct rj_reset *reset, rj_buf *positions, rj_error *err)
 {
+    RJ_REQUIRE(rj_role_admit_change(core, err));
     struct rj_course course = {.group = reset->place.group};
     RJ_REQUIRE(rj_groups_find(core, course.group, NULL, err));
     RJ_REQUIRE(rj_topics_find(core, reset->place.topic, &course.topic, err));

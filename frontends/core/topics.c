@@ -5,6 +5,7 @@
 #include "frontends/core/attributes.h"
 #include "frontends/core/checks.h"
 #include "frontends/core/groups.h"
+#include "frontends/core/role.h"
 #include "frontends/core/windows.h"
 
 #define TEMPLATE_TOPIC "TBW102"
@@ -191,6 +192,7 @@ static void copy_attributes(void *out, const struct rj_topic_conf *topic)
 
 rj_refusal rj_topics_put(rj_core *core, const struct rj_topic_conf *conf, rj_error *err)
 {
+    RJ_REQUIRE(rj_role_admit_change(core, err));
     RJ_REQUIRE(check_changeable(conf->name, err));
     if (conf->permission < 0 || conf->permission > ALL_PERMISSIONS)
         return rj_refuse(err, RJ_REFUSED_INVALID, "perm is %d, but must be from 0 to 7",
@@ -216,6 +218,7 @@ rj_refusal rj_topics_put(rj_core *core, const struct rj_topic_conf *conf, rj_err
 
 rj_refusal rj_topics_delete(rj_core *core, rj_str name, rj_error *err)
 {
+    RJ_REQUIRE(rj_role_admit_change(core, err));
     RJ_REQUIRE(check_changeable(name, err));
     pthread_mutex_lock(&core->change_lock);
     bool existed = exists(core, name);
@@ -235,6 +238,7 @@ static rj_refusal create_unless_present(rj_core *core, const struct rj_topic_con
 {
     if (exists(core, conf->name))
         return RJ_ACCEPTED;
+    RJ_REQUIRE(rj_role_admit_change(core, err));
     RJ_REQUIRE(check_changeable(conf->name, err));
     pthread_mutex_lock(&core->change_lock);
     rj_refusal refusal = exists(core, conf->name) ? RJ_ACCEPTED : store_topic(core, conf, err);
@@ -246,6 +250,8 @@ static rj_refusal create_unless_present(rj_core *core, const struct rj_topic_con
 
 rj_refusal rj_topics_ensure_retry(rj_core *core, rj_str group, int32_t queue_count, rj_error *err)
 {
+    if (!rj_role_is_master(core)) /* The master's will come. */
+        return RJ_ACCEPTED;
     rj_buf name = {0};
     rj_buf_add_str(&name, RJ_RETRY_PREFIX);
     rj_buf_add_str(&name, group);

@@ -6,12 +6,12 @@
 #include "frontends/core/courier.h"
 #include "frontends/core/idempotence.h"
 #include "frontends/core/intake.h"
+#include "frontends/core/role.h"
 #include "frontends/core/topics.h"
 #include "frontends/core/waiting.h"
 #include "frontends/core/windows.h"
 #include "storage/append.h"
 #include "storage/fetch.h"
-#include "storage/flush.h"
 #include "storage/keys.h"
 #include "storage/meta.h"
 #include "storage/space.h"
@@ -152,18 +152,12 @@ static rj_status search_by_key(struct search *search, rj_error *err)
     return may_be_cut ? search_whole_line(search, err) : RJ_OK;
 }
 
-/* A copy that was just made cannot be read until it is confirmed. */
-static rj_status confirm(const rj_core *core, rj_error *err)
-{
-    return core->setup.store_conf->flush_mode == RJ_FLUSH_SYNC ? rj_flush(core->store, err) : RJ_OK;
-}
-
 static rj_status search_once(struct search *search, rj_error *err)
 {
     rj_store *store = search->core->store;
     const rj_store_conf *conf = search->core->setup.store_conf;
     rj_pending_lock_moves(store);
-    rj_status rc = confirm(search->core, err);
+    rj_status rc = rj_role_confirm(search->core, err); /* Or a new copy would be missed. */
     if (rc == RJ_OK)
         rc = (conf->index_enabled && search->unique_key.size > 0 ? search_by_key
                                                                  : search_whole_line)(search, err);
@@ -223,6 +217,7 @@ static rj_status settle_half(struct search *search, const struct rj_record *reco
 
 rj_refusal rj_verdict_apply(rj_core *core, const struct rj_verdict *verdict, rj_error *err)
 {
+    RJ_REQUIRE(rj_role_admit(core, err));
     struct search search = {.core = core,
                             .line = RJ_LINE_HALVES,
                             .unique_key = verdict->unique_key,
@@ -236,7 +231,7 @@ rj_refusal rj_verdict_apply(rj_core *core, const struct rj_verdict *verdict, rj_
     struct rj_record named;
     rj_status rc = rj_batch_new(core->store, &search.batch, err);
     if (rc == RJ_OK)
-        rc = confirm(core, err);
+        rc = rj_role_confirm(core, err);
     if (rc == RJ_OK && read_named(core, verdict, true, &named_bytes, &named, err) == RJ_OK) {
         search.origin = rj_pending_origin(&named);
         search.born_ms = named.born_ms;
@@ -280,6 +275,7 @@ static rj_status settle_timer(struct search *search, const struct rj_record *rec
 rj_refusal rj_timer_recall(rj_core *core, rj_str topic, rj_str unique_key, int64_t slot_ms,
                            rj_error *err)
 {
+    RJ_REQUIRE(rj_role_admit(core, err));
     if (!core->conf->allows_recall)
         return rj_refuse(err, RJ_REFUSED_PERMISSION, "recallMessageEnable is off");
     struct rj_topic *found;

@@ -5,6 +5,7 @@
 
 #include "common/clock.h"
 #include "frontends/core/attributes.h"
+#include "frontends/core/role.h"
 #include "frontends/core/waiting.h"
 #include "frontends/core/windows.h"
 #include "storage/fetch.h"
@@ -301,9 +302,7 @@ static rj_status grant_wishes(struct load *load, rj_error *err)
     size_t count = RJ_BUF_COUNT(&load->wishes, struct wish);
     if (count == 0)
         return RJ_OK;
-    /* What is not confirmed cannot be read. */
-    if (core->setup.store_conf->flush_mode == RJ_FLUSH_SYNC)
-        RJ_TRY(rj_flush(core->store, err));
+    RJ_TRY(rj_role_confirm(core, err));
     int64_t longest_ms = 0;
     for (size_t i = 0; i < count; i++) {
         RJ_TRY(find_stretches(load, wishes[i].topic, wishes[i].span_ms, &wishes[i], err));

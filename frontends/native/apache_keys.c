@@ -8,8 +8,8 @@ static const char no_tls[] =
     "Ramjet has no TLS and would talk in the clear; remove the line to accept that";
 static const char no_such_guard[] =
     "Ramjet would serve the requests that this forbids; remove the line to accept that";
-static const char no_replicas[] =
-    "Ramjet runs only as a master without replicas; remove the line to run it so";
+static const char own_failover[] =
+    "Ramjet fails over through etcd instead; remove the line, and set etcdEndpoints";
 static const char other_store[] =
     "Ramjet reads only the default kind of store; remove the line and use a new storePathRootDir";
 
@@ -29,13 +29,9 @@ static const struct rule {
     {"tls.server.authClient", "false", RJ_KEY_REFUSED, no_tls},
     {"tls.server.need.client.auth", "none|optional", RJ_KEY_REFUSED, no_tls},
     {"rejectPullConsumerEnable", "false", RJ_KEY_REFUSED, no_such_guard},
-    {"brokerRole", "ASYNC_MASTER", RJ_KEY_REFUSED, no_replicas},
-    {"brokerId", "0", RJ_KEY_REFUSED, no_replicas},
-    {"inSyncReplicas", "1", RJ_KEY_REFUSED, no_replicas},
-    {"minInSyncReplicas", "1", RJ_KEY_REFUSED, no_replicas},
-    {"allAckInSyncStateSet", "false", RJ_KEY_REFUSED, no_replicas},
-    {"enableControllerMode", "false", RJ_KEY_REFUSED, no_replicas},
-    {"duplicationEnable", "false", RJ_KEY_REFUSED, no_replicas},
+    {"allAckInSyncStateSet", "false", RJ_KEY_REFUSED, own_failover},
+    {"enableControllerMode", "false", RJ_KEY_REFUSED, own_failover},
+    {"duplicationEnable", "false", RJ_KEY_REFUSED, other_store},
     {"enableDLegerCommitLog", "false", RJ_KEY_REFUSED, other_store},
     {"storeType", "default", RJ_KEY_REFUSED, other_store},
     {"messageStorePlugIn", "", RJ_KEY_REFUSED, other_store},
@@ -49,13 +45,12 @@ static const struct rule {
     {"indexRocksDBEnable", "false", RJ_KEY_REFUSED, other_store},
     {"popConsumerKVServiceEnable", "false", RJ_KEY_REFUSED, other_store},
 
-    {"slaveReadEnable", "false", RJ_KEY_IGNORED, "Ramjet has no replication"},
-    {"haMasterAddress", "", RJ_KEY_IGNORED, "Ramjet has no replication"},
-    {"totalReplicas", "1", RJ_KEY_IGNORED, "Ramjet has no replication"},
-    {"enableSlaveActingMaster", "false", RJ_KEY_IGNORED, "Ramjet has no replication"},
-    {"enableRemoteEscape", "false", RJ_KEY_IGNORED, "Ramjet has no replication"},
-    {"enableAutoInSyncReplicas", "false", RJ_KEY_IGNORED, "Ramjet has no replication"},
-    {"asyncLearner", "false", RJ_KEY_IGNORED, "Ramjet has no replication"},
+    {"enableSlaveActingMaster", "false", RJ_KEY_IGNORED,
+     "a slave does a master's work only once it is one; see etcdEndpoints"},
+    {"enableRemoteEscape", "false", RJ_KEY_IGNORED, "a slave passes no message to other brokers"},
+    {"enableAutoInSyncReplicas", "false", RJ_KEY_IGNORED,
+     "inSyncReplicas is never lowered; see etcdEndpoints"},
+    {"asyncLearner", "false", RJ_KEY_IGNORED, "every slave counts"},
     {"filterSupportRetry", "false", RJ_KEY_IGNORED, "Ramjet does not filter a retry again"},
     {"filterServerNums", "0", RJ_KEY_IGNORED, "Ramjet has no filter servers"},
     {"enableConsumeQueueExt", "false", RJ_KEY_IGNORED, "Ramjet has no extended queue entries"},
@@ -96,7 +91,7 @@ static const char *const irrelevant[] = {
     "autoMessageVersionOnTopicLen", "batchDispatchRequestThreadPoolNums", "batchWriteKvCqSize",
     "bitMapLengthConsumeQueueExt", "bottomMostCompressionTypeForConsumeQueueStore",
     "broadcastOffsetExpireMaxSecond", "broadcastOffsetExpireSecond", "brokerConfigPath",
-    "brokerElectionPriority", "brokerFastFailureEnable", "brokerHeartbeatInterval", "brokerIP2",
+    "brokerElectionPriority", "brokerFastFailureEnable", "brokerHeartbeatInterval",
     "brokerNotActiveTimeoutMillis", "brokerTopicEnable", "cgColdReadThreshold",
     "channelExpiredTimeout", "channelNotActiveInterval", "checkCommitLogOffsetOnRecover",
     "checkCRCOnRecover", "checkSyncStateSetPeriod",
@@ -146,8 +141,8 @@ static const char *const irrelevant[] = {
     "flushConsumeQueueThoroughInterval", "flushConsumerOffsetHistoryInterval",
     "flushConsumerOffsetInterval", "flushDelayOffsetInterval", "flushIntervalConsumeQueue",
     "flushLeastPagesWhenWarmMapedFile", "forceRegister", "forceVerifyPropCRC", "forwardTimeout",
-    "globalColdReadThreshold", "haFlowControlEnable", "haHousekeepingInterval", "haListenPort",
-    "haMaxGapNotInSync", "haMaxTimeSlaveNotCatchup", "haSendHeartbeatInterval",
+    "globalColdReadThreshold", "haFlowControlEnable", "haHousekeepingInterval",
+    "haMaxGapNotInSync", "haSendHeartbeatInterval",
     "haSlaveFallbehindMax", "haTransferBatchSize", "heartbeatThreadPoolNums",
     "heartbeatThreadPoolQueueCapacity", "highSpeedMode", "inBrokerContainer", "indexFileReadEnable",
     "indexFileWriteEnable", "initAuthenticationUser", "initPopOffsetByCheckMsgInMem",
@@ -205,7 +200,7 @@ static const char *const irrelevant[] = {
     "serverOnewaySemaphoreValue", "serverPooledByteBufAllocatorEnable", "serverSelectorThreads",
     "serverSocketBacklog", "serverSocketRcvBufSize", "serverSocketSndBufSize",
     "serverWorkerThreads", "sharedByteBufferNum", "shortPollingTimeMills",
-    "shutdownWaitTimeSeconds", "skipPreOnline", "skipWhenCKRePutReachMaxTimes", "slaveTimeout",
+    "shutdownWaitTimeSeconds", "skipPreOnline", "skipWhenCKRePutReachMaxTimes",
     "spinLockCollisionRetreatOptimalDegree", "splitMetadataSize", "splitRegistrationSize",
     "statefulAuthenticationCacheExpiredSecond", "statefulAuthenticationCacheMaxNum",
     "statefulAuthorizationCacheExpiredSecond", "statefulAuthorizationCacheMaxNum",
@@ -223,7 +218,7 @@ static const char *const irrelevant[] = {
     "timerRocksDBRollMaxTps", "timerRocksDBRollRangeHours", "timerRocksDBStopScan",
     "timerRocksDBTimeExpiredMaxTps", "timerRollWindowSlot", "timerSkipUnknownError",
     "timerStopDequeue", "timerStopEnqueue", "timerWarmEnable", "timerWheelSnapshotFlush",
-    "timerWheelSnapshotIntervalMs", "topicQueueLockNum", "traceOn",
+    "timerWheelSnapshotIntervalMs", "topicQueueLockNum", "totalReplicas", "traceOn",
     "transactionCheckRocksdbCoreThreads", "transactionCheckRocksdbMaxThreads",
     "transactionCheckRocksdbQueueCapacity", "transactionMetricFlushInterval",
     "transactionOpBatchInterval", "transactionOpMsgMaxSize", "transferMetadataJsonToRocksdb",

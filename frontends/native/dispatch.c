@@ -4,6 +4,7 @@
 
 #include "frontends/core/relay.h"
 #include "frontends/native/handlers.h"
+#include "frontends/native/slave_sync.h"
 
 enum { JOBS_PER_SESSION_MAX = 4 };
 enum place { ON_LOOP, ON_WORKER, ON_WORKER_IN_TURN /* No later request overtakes it. */ };
@@ -69,6 +70,13 @@ static const struct request {
     ROW(GET_BROKER_RUNTIME_INFO, ON_WORKER, rj_handle_runtime_info),
     ROW(QUERY_TOPIC_CONSUME_BY_WHO, ON_WORKER, rj_handle_topic_readers),
     ROW(PURGE_TOPIC, ON_WORKER, rj_handle_purge_topic),
+    ROW(GET_REPLICA_STATUS, ON_LOOP, rj_handle_replica_status),
+    ROW(PROMOTE, ON_WORKER, rj_handle_promote),
+    ROW(GET_ALL_CONSUMER_OFFSET, ON_WORKER, rj_handle_all_offsets),
+    ROW(GET_ALL_DELAY_OFFSET, ON_WORKER, rj_handle_delay_offsets),
+    ROW(GET_TIMER_CHECK_POINT, ON_WORKER, rj_handle_timer_progress),
+    ROW(GET_TIMER_METRICS, ON_LOOP, rj_handle_timer_metrics),
+    ROW(GET_ALL_MESSAGE_REQUEST_MODE, ON_LOOP, rj_handle_request_modes),
 #undef ROW
 #undef MENDED
 };

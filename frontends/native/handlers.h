@@ -46,6 +46,9 @@ rj_handler rj_handle_put_topic, rj_handle_delete_topic, rj_handle_topic, rj_hand
     rj_handle_put_group, rj_handle_delete_group, rj_handle_group, rj_handle_all_groups,
     rj_handle_get_settings, rj_handle_update_settings;
 
+/* replicas.c */
+rj_handler rj_handle_replica_status, rj_handle_promote;
+
 /* stats.c */
 rj_handler rj_handle_topic_stats, rj_handle_consume_stats;
 

@@ -1,4 +1,6 @@
-/* ramjet-broker: wires the store, the core, the frontends and a name server together. */
+/* ramjet-broker: wires the store, the core, the frontends and a name server together. A change that
+ * cannot be made while they run, such as from master to slave, closes them all and opens them
+ * again. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -8,17 +10,25 @@
 #include "frontends/core/topics.h"
 #include "frontends/native/registrar.h"
 #include "frontends/native/server.h"
+#include "frontends/replication/replication.h"
 #include "namesrv/server.h"
+#include "storage/set_aside.h"
 
 enum { OWN_DESCRIPTORS = 64, ROUTABLE_POLL_MS = 200, ROUTABLE_COMPLAINT_MS = 3000 };
+enum { RESTART_POLL_MS = 50 };
+enum restart { NO_RESTART, RESTART, RESTART_EMPTY };
 
 struct broker {
     struct rj_broker_settings settings;
     rj_logger logger;
     struct rj_admission admission;
     struct rj_address bound, advertised;
+    rj_path address, ha_address; /* With no brackets: clients split an address at its last colon. */
+    _Atomic int restart;
     rj_store *store;
+    rj_ha *ha;
     rj_core *core;
+    rj_replication *replication;
     struct rj_native *native;
     rj_namesrv *namesrv;
 
@@ -32,12 +42,19 @@ static rj_status advise(rj_error *err, rj_status rc, const char *remedy)
     return rj_error_set(err, rc, "%s; %s", cause.text, remedy);
 }
 
+static rj_refusal promote(void *context, bool force, rj_error *err)
+{
+    return rj_replication_promote(((struct broker *)context)->replication, force, err);
+}
+
 static rj_status start_native(struct broker *broker, rj_error *err)
 {
     struct rj_native_setup setup = {.core = broker->core,
                                     .settings = &broker->settings,
                                     .address = broker->bound,
-                                    .admission = &broker->admission};
+                                    .admission = &broker->admission,
+                                    .promote = promote,
+                                    .context = broker};
     RJ_TRY(rj_native_start(&setup, &broker->native, err));
     struct rj_address_text text;
     rj_log(&broker->logger, RJ_LOG_INFO, "listening on %s%s",
@@ -94,12 +111,45 @@ static void announce(void *context, rj_str topic)
     pthread_rwlock_unlock(&broker->registrar_lock);
 }
 
+static void announce_soon(void *context, rj_str topic)
+{
+    struct broker *broker = context;
+    pthread_rwlock_rdlock(&broker->registrar_lock);
+    if (broker->registrar)
+        rj_registrar_announce_soon(broker->registrar, topic);
+    pthread_rwlock_unlock(&broker->registrar_lock);
+}
+
+static void seek_master(void *context)
+{
+    struct broker *broker = context;
+    pthread_rwlock_rdlock(&broker->registrar_lock);
+    if (broker->registrar && !broker->ha->fails_over)
+        rj_registrar_seek_master(broker->registrar);
+    pthread_rwlock_unlock(&broker->registrar_lock);
+}
+
+static void each_route(void *context, rj_str only, rj_topic_visitor *visit, void *visit_context)
+{
+    rj_topics_each_route(((struct broker *)context)->core, only, visit, visit_context);
+}
+
+static struct rj_registrar_role role_of(void *context)
+{
+    const rj_ha *ha = ((struct broker *)context)->ha;
+    int64_t broker_id = rj_ha_broker_id(ha);
+    return (struct rj_registrar_role){broker_id, broker_id == 0 ? ha->term : 0};
+}
+
+static void on_master(void *context, rj_str address, rj_str ha_address)
+{
+    rj_replication_hear_of_master(((struct broker *)context)->replication, address, ha_address);
+}
+
 static rj_status start_registrar(struct broker *broker, rj_error *err)
 {
     const struct rj_broker_settings *settings = &broker->settings;
-    rj_path own, inside;
-    /* With no brackets: clients split an address at its last colon. */
-    rj_path_format(&own, "%s:%d", settings->native.advertised_host, (int)settings->native.port);
+    rj_path inside;
     rj_path_format(&inside, "%s:%d",
                    rj_address_is_wildcard(&broker->bound) ? "127.0.0.1"
                                                           : settings->native.bind_host,
@@ -108,11 +158,14 @@ static rj_status start_registrar(struct broker *broker, rj_error *err)
         .name_servers = broker->namesrv ? inside.text : settings->native.name_servers,
         .cluster_name = settings->core.cluster_name,
         .broker_name = settings->core.broker_name,
-        .broker_address = own.text,
+        .broker_address = broker->address.text,
+        .ha_address = broker->ha_address.text,
         .interval_ms = settings->native.register_interval_ms,
         .logger = broker->logger,
-        .each_topic = rj_topics_each_route,
-        .context = broker->core,
+        .each_topic = each_route,
+        .role = role_of,
+        .on_master = on_master,
+        .context = broker,
     };
     /* Held from before its first look at the topics, so that no change falls in between. */
     pthread_rwlock_wrlock(&broker->registrar_lock);
@@ -125,7 +178,51 @@ static void stop_registrar(struct broker *broker)
 {
     rj_registrar *registrar = broker->registrar;
     set_registrar(broker, NULL);
-    rj_registrar_stop(registrar);
+    if (broker->restart)
+        rj_registrar_abandon(registrar);
+    else
+        rj_registrar_stop(registrar);
+}
+
+static void restart(void *context, bool keeps_store)
+{
+    struct broker *broker = context;
+    if (broker->restart != RESTART_EMPTY)
+        broker->restart = keeps_store ? RESTART : RESTART_EMPTY;
+}
+
+static void keep_role(void *context, enum rj_role role)
+{
+    struct broker *broker = context;
+    rj_path lines;
+    rj_error why;
+    rj_path_format(&lines, "brokerRole=%s\nbrokerId=0\n", rj_role_name(role));
+    if (rj_settings_impose(broker->settings.source, rj_str_of(lines.text), &why) == RJ_OK)
+        return;
+    rj_log(&broker->logger, RJ_LOG_WARN,
+           "set brokerRole=%s and brokerId=0 before the next start: %s", rj_role_name(role),
+           why.text);
+    broker->settings.ha.role = (int)role;
+    broker->settings.ha.broker_id = 0;
+}
+
+static rj_status start_replication(struct broker *broker, rj_error *err)
+{
+    struct rj_replication_setup setup = {.core = broker->core,
+                                         .address = broker->bound,
+                                         .ha_address = broker->ha_address.text,
+                                         .announce = announce_soon,
+                                         .seek_master = seek_master,
+                                         .restart = restart,
+                                         .keep_role = keep_role,
+                                         .context = broker};
+    rj_address_set_port(&setup.address, (int)RJ_MAX(broker->settings.ha.port, 0));
+    return rj_replication_start(&setup, &broker->replication, err);
+}
+
+static void stop_replication(struct broker *broker)
+{
+    rj_replication_stop(broker->replication);
 }
 
 /* Started in this order and stopped in reverse. One that the settings turn off does nothing. */
@@ -134,6 +231,7 @@ static const struct frontend {
     void (*stop)(struct broker *broker);
 } frontends[] = {
     {start_namesrv, stop_namesrv},
+    {start_replication, stop_replication},
     {start_native, stop_native},
     {start_registrar, stop_registrar},
 };
@@ -145,21 +243,61 @@ static rj_status resolve(const char *key, const char *host, int port, struct rj_
     return rc == RJ_OK ? RJ_OK : rj_error_wrap(err, rc, "%s", key);
 }
 
+static rj_status find_addresses(struct broker *broker, rj_error *err)
+{
+    const struct rj_native_conf *conf = &broker->settings.native;
+    const struct rj_ha_conf *ha = &broker->settings.ha;
+    RJ_TRY(resolve("bindAddress", conf->bind_host, (int)conf->port, &broker->bound, err));
+    RJ_TRY(resolve("brokerIP1", conf->advertised_host, (int)conf->port, &broker->advertised, err));
+    rj_path_format(&broker->address, "%s:%d", conf->advertised_host, (int)conf->port);
+    if (ha->port > 0)
+        rj_path_format(&broker->ha_address, "%s:%d", ha->advertised_host, (int)ha->port);
+    int reserved = RJ_STORE_DESCRIPTORS_MAX + rj_native_descriptors(conf) +
+                   RJ_REPLICATION_DESCRIPTORS + OWN_DESCRIPTORS;
+    return rj_admission_init(&broker->admission, reserved, err);
+}
+
+static rj_status set_store_aside(struct broker *broker, rj_error *err)
+{
+    const char *directory = broker->settings.native.store_directory;
+    rj_log(&broker->logger, RJ_LOG_WARN,
+           "starting with an empty store; the old one stays in %s as *" RJ_ASIDE_SUFFIX
+           " until this slave has caught up",
+           directory);
+    return rj_store_set_aside(directory, &broker->settings.store, err);
+}
+
+static rj_status open_store(struct broker *broker, rj_error *err)
+{
+    struct rj_broker_settings *settings = &broker->settings;
+    const char *directory = settings->native.store_directory;
+    rj_ha_configure_store(&settings->ha, &settings->store);
+    rj_status rc = rj_store_open_live(directory, &settings->store, &broker->store, err);
+    if (rc == RJ_ECORRUPT && rj_ha_may_start_over(&settings->ha, directory)) {
+        rj_log(&broker->logger, RJ_LOG_ERROR, "%s", err->text);
+        RJ_TRY(set_store_aside(broker, err));
+        rc = rj_store_open_live(directory, &settings->store, &broker->store, err);
+    }
+    if (rc == RJ_EIO && access(directory, W_OK) != 0)
+        return advise(err, rc, "set storePathRootDir to a directory that this user may write to");
+    return rc;
+}
+
 static rj_status open_core(struct broker *broker, rj_error *err)
 {
     struct rj_broker_settings *settings = &broker->settings;
-    const struct rj_native_conf *conf = &settings->native;
-    RJ_TRY(resolve("bindAddress", conf->bind_host, (int)conf->port, &broker->bound, err));
-    RJ_TRY(resolve("brokerIP1", conf->advertised_host, (int)conf->port, &broker->advertised, err));
-    int reserved = RJ_STORE_DESCRIPTORS_MAX + rj_native_descriptors(conf) + OWN_DESCRIPTORS;
-    RJ_TRY(rj_admission_init(&broker->admission, reserved, err));
-    rj_status rc = rj_store_open_live(conf->store_directory, &settings->store, &broker->store, err);
-    if (rc == RJ_EIO && access(conf->store_directory, W_OK) != 0)
-        return advise(err, rc, "set storePathRootDir to a directory that this user may write to");
-    RJ_TRY(rc);
+    RJ_TRY(open_store(broker, err));
+    struct rj_ha_setup ha_setup = {.conf = &settings->ha,
+                                   .store_conf = &settings->store,
+                                   .directory = settings->native.store_directory,
+                                   .store = broker->store,
+                                   .logger = broker->logger,
+                                   .address = broker->address.text};
+    RJ_TRY(rj_ha_open(&ha_setup, &broker->ha, err));
     struct rj_core_setup setup = {.conf = &settings->core,
                                   .store_conf = &settings->store,
                                   .store = broker->store,
+                                  .ha = broker->ha,
                                   .logger = broker->logger,
                                   .store_host = rj_address_host(&broker->advertised),
                                   .announce = announce,
@@ -167,44 +305,65 @@ static rj_status open_core(struct broker *broker, rj_error *err)
     return rj_core_open(&setup, &broker->core, err);
 }
 
-static void serve_until_stopped(struct broker *broker, int64_t started_ms)
+/* True after a signal to stop; false once it is to restart. */
+static bool serve(struct broker *broker, int64_t started_ms)
 {
+    const struct rj_broker_settings *settings = &broker->settings;
     bool complained = false;
-    while (!rj_registrar_wait_routable(broker->registrar, ROUTABLE_POLL_MS)) {
+    while (!broker->restart && !rj_registrar_wait_routable(broker->registrar, ROUTABLE_POLL_MS)) {
         if (rj_daemon_wait_for_stop(0))
-            return;
+            return true;
         if (!complained && rj_monotonic_ms() - started_ms > ROUTABLE_COMPLAINT_MS) {
             rj_log(&broker->logger, RJ_LOG_WARN,
                    "serving, but no name server routes to this broker yet");
             complained = true;
         }
     }
-    const struct rj_broker_settings *settings = &broker->settings;
-    rj_log(&broker->logger, RJ_LOG_INFO,
-           "ramjet-broker ready in %d ms: %s of cluster %s at %s:%d, store %s",
-           (int)(rj_monotonic_ms() - started_ms), settings->core.broker_name,
-           settings->core.cluster_name, settings->native.advertised_host,
-           (int)settings->native.port, settings->native.store_directory);
-    rj_daemon_wait_for_stop(-1);
+    if (!broker->restart)
+        rj_log(&broker->logger, RJ_LOG_INFO,
+               "ramjet-broker ready in %d ms: %s of cluster %s at %s, store %s",
+               (int)(rj_monotonic_ms() - started_ms), settings->core.broker_name,
+               settings->core.cluster_name, broker->address.text, settings->native.store_directory);
+    while (!broker->restart) { /* One that starts as master has no cause to. */
+        if (rj_daemon_wait_for_stop(settings->store.is_replica ? RESTART_POLL_MS : -1))
+            return true;
+    }
+    return false;
+}
+
+static rj_status run_once(struct broker *broker, bool *is_stopped, rj_error *err)
+{
+    int64_t started_ms = rj_monotonic_ms();
+    size_t started = 0;
+    broker->store = NULL;
+    broker->ha = NULL;
+    broker->core = NULL;
+    rj_status rc = open_core(broker, err);
+    while (rc == RJ_OK && started < RJ_COUNT(frontends))
+        rc = frontends[started++].start(broker, err);
+    *is_stopped = rc != RJ_OK || serve(broker, started_ms);
+    while (started > 0)
+        frontends[--started].stop(broker);
+    rj_core_close(broker->core);
+    rj_ha_close(broker->ha);
+    rj_error why;
+    rj_status closed = rj_store_close(broker->store, &why);
+    if (rc != RJ_OK || closed == RJ_OK)
+        return rc;
+    if (*is_stopped)
+        return rj_error_set(err, closed, "%s", why.text);
+    rj_log(&broker->logger, RJ_LOG_WARN, "%s", why.text);
+    return RJ_OK;
 }
 
 static rj_status run(struct broker *broker, rj_error *err)
 {
-    int64_t started_ms = rj_monotonic_ms();
-    size_t started = 0;
-    rj_status rc = open_core(broker, err);
-    while (rc == RJ_OK && started < RJ_COUNT(frontends))
-        rc = frontends[started++].start(broker, err);
-    if (rc == RJ_OK)
-        serve_until_stopped(broker, started_ms);
-    while (started > 0)
-        frontends[--started].stop(broker);
-    rj_core_close(broker->core);
-    if (rc != RJ_OK) {
-        (void)rj_store_close(broker->store, NULL);
-        return rc;
+    RJ_TRY(find_addresses(broker, err));
+    for (bool is_stopped = false; !is_stopped;) {
+        RJ_TRY(run_once(broker, &is_stopped, err));
+        if (atomic_exchange(&broker->restart, NO_RESTART) == RESTART_EMPTY)
+            RJ_TRY(set_store_aside(broker, err));
     }
-    RJ_TRY(rj_store_close(broker->store, err));
     rj_log(&broker->logger, RJ_LOG_INFO, "stopped");
     return RJ_OK;
 }

@@ -4,6 +4,7 @@
 
 #include "common/json.h"
 #include "frontends/core/member.h"
+#include "frontends/core/role.h"
 #include "frontends/core/topics.h"
 #include "frontends/core/vitals.h"
 #include "frontends/native/handlers.h"
@@ -35,7 +36,8 @@ rj_refusal rj_handle_runtime_info(struct rj_call *call)
     rj_buf body = {0};
     rj_json_begin(&body);
     rj_json_open_object(&body, "table");
-    rj_json_put_str(&body, "brokerActive", RJ_STR("true"));
+    rj_json_put_str(&body, "brokerActive",
+                    rj_str_of(rj_role_is_master(call->core) ? "true" : "false"));
     put_figure(&body, "brokerVersion", RJ_VERSION_OURS);
     rj_json_put_str(&body, "brokerVersionDesc", RJ_STR(RJ_VERSION_OURS_NAME));
     rj_json_put_str(&body, "ramjetVersion", RJ_STR(PACKAGE_VERSION));
@@ -110,6 +112,7 @@ rj_refusal rj_handle_purge_topic(struct rj_call *call)
 {
     rj_str name = rj_need_str(&call->in, "topic");
     RJ_REQUIRE_FIELDS(call);
+    RJ_REQUIRE(rj_role_admit_change(call->core, call->err));
     struct rj_topic *topic;
     RJ_REQUIRE(rj_topics_find(call->core, name, &topic, call->err));
     rj_status rc = rj_store_purge_topic(call->core->store, topic->name.data, call->err);

@@ -63,7 +63,7 @@ void rj_on_pulled(rj_client *client, rj_ticket ticket, const struct rj_pulled *p
     rj_frame_int(&frame, "nextBeginOffset", pulled->next_offset);
     rj_frame_int(&frame, "minOffset", pulled->range.min);
     rj_frame_int(&frame, "maxOffset", pulled->range.max);
-    rj_frame_int(&frame, "suggestWhichBrokerId", 0);
+    rj_frame_int(&frame, "suggestWhichBrokerId", pulled->next_broker_id);
     rj_frame_end(&frame, pulled->records);
 }
 

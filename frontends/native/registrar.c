@@ -35,7 +35,7 @@ struct rj_registrar {
     rj_task hand_over;
     bool handing_over;
     rj_buf announced; /* Terminated names that the loop has not taken yet. */
-    bool announced_all;
+    bool announced_all, seeks_master, is_abandoned;
     uint64_t serial; /* Counts the announcements. */
     char text[];     /* The strings of `conf`. */
 };
@@ -57,12 +57,16 @@ static void hand_over(rj_task *task)
     pthread_mutex_lock(&registrar->lock);
     rj_buf names = registrar->announced;
     bool all = registrar->announced_all || names.failed;
+    bool seeks_master = registrar->seeks_master;
     uint64_t serial = registrar->serial;
     registrar->announced = (rj_buf){0};
-    registrar->announced_all = registrar->handing_over = false;
+    registrar->announced_all = registrar->seeks_master = registrar->handing_over = false;
     pthread_mutex_unlock(&registrar->lock);
-    for (size_t i = 0; i < registrar->server_count; i++)
+    for (size_t i = 0; i < registrar->server_count; i++) {
         rj_link_announce(registrar->servers[i].link, all ? NULL : &names, serial);
+        if (seeks_master)
+            rj_link_seek_master(registrar->servers[i].link);
+    }
     rj_buf_free(&names);
 }
 
@@ -84,18 +88,45 @@ static void wait_for_serial(rj_registrar *registrar, uint64_t serial, int64_t de
     }
 }
 
-void rj_registrar_announce(rj_registrar *registrar, rj_str topic)
+/* With the lock held, as is the next. */
+static void post_hand_over(rj_registrar *registrar)
 {
-    pthread_mutex_lock(&registrar->lock);
+    if (!registrar->handing_over)
+        rj_mailbox_post(&registrar->loop->mailbox, &registrar->hand_over);
+    registrar->handing_over = true;
+}
+
+static void note_topic(rj_registrar *registrar, rj_str topic)
+{
     char *at = topic.size > 0 ? rj_buf_extend(&registrar->announced, topic.size + 1) : NULL;
     if (at)
         *rj_put_str(at, topic) = '\0';
     else
         registrar->announced_all = true;
-    if (!registrar->handing_over)
-        rj_mailbox_post(&registrar->loop->mailbox, &registrar->hand_over);
-    registrar->handing_over = true;
-    wait_for_serial(registrar, ++registrar->serial, rj_monotonic_ms() + PATIENCE_MS);
+    registrar->serial++;
+    post_hand_over(registrar);
+}
+
+void rj_registrar_announce(rj_registrar *registrar, rj_str topic)
+{
+    pthread_mutex_lock(&registrar->lock);
+    note_topic(registrar, topic);
+    wait_for_serial(registrar, registrar->serial, rj_monotonic_ms() + PATIENCE_MS);
+    pthread_mutex_unlock(&registrar->lock);
+}
+
+void rj_registrar_announce_soon(rj_registrar *registrar, rj_str topic)
+{
+    pthread_mutex_lock(&registrar->lock);
+    note_topic(registrar, topic);
+    pthread_mutex_unlock(&registrar->lock);
+}
+
+void rj_registrar_seek_master(rj_registrar *registrar)
+{
+    pthread_mutex_lock(&registrar->lock);
+    registrar->seeks_master = true;
+    post_hand_over(registrar);
     pthread_mutex_unlock(&registrar->lock);
 }
 
@@ -157,8 +188,9 @@ rj_status rj_registrar_start(const struct rj_registrar_conf *conf, rj_registrar 
 {
     *out = NULL;
     struct rj_registrar_conf own = *conf;
+    own.ha_address = own.ha_address ? own.ha_address : "";
     const char **strings[] = {&own.name_servers, &own.cluster_name, &own.broker_name,
-                              &own.broker_address};
+                              &own.broker_address, &own.ha_address};
     size_t text_size = 0;
     for (size_t i = 0; i < RJ_COUNT(strings); i++)
         text_size += strlen(*strings[i]) + 1;
@@ -190,7 +222,7 @@ static void leave(void *context)
 {
     rj_registrar *registrar = context;
     for (size_t i = 0; i < registrar->server_count; i++)
-        rj_link_leave(registrar->servers[i].link);
+        rj_link_leave(registrar->servers[i].link, !registrar->is_abandoned);
 }
 
 void rj_registrar_stop(rj_registrar *registrar)
@@ -209,4 +241,11 @@ void rj_registrar_stop(rj_registrar *registrar)
     pthread_cond_destroy(&registrar->changed);
     pthread_mutex_destroy(&registrar->lock);
     free(registrar);
+}
+
+void rj_registrar_abandon(rj_registrar *registrar)
+{
+    if (registrar)
+        registrar->is_abandoned = true;
+    rj_registrar_stop(registrar);
 }

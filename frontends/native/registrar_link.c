@@ -63,8 +63,9 @@ struct rj_link {
     /* Name servers compare versions only for equality. The time sets this run apart from others. */
     int64_t version_timestamp, version_counter;
     struct names announced, unlisted;
-    enum listing listing; /* Under way. */
-    bool listing_due, query_due;
+    enum listing listing;          /* Under way. */
+    struct rj_registrar_role role; /* As of the last listing. */
+    bool listing_due, query_due, seek_due;
     bool sent_listing; /* The last request was a part of the listing. */
     uint64_t serial;   /* Of the last announcement. */
     uint64_t settles;  /* The serial that a reply to the last request makes good. */
@@ -134,7 +135,7 @@ static struct rj_frame begin_request(rj_link *link, int code)
     rj_frame_str(&frame, "clusterName", rj_str_of(link->conf->cluster_name));
     rj_frame_str(&frame, "brokerName", rj_str_of(link->conf->broker_name));
     rj_frame_str(&frame, "brokerAddr", rj_str_of(link->conf->broker_address));
-    rj_frame_int(&frame, "brokerId", 0);
+    rj_frame_int(&frame, "brokerId", link->role.broker_id);
     return frame;
 }
 
@@ -150,7 +151,7 @@ static void put_version(const rj_link *link, rj_buf *out, const char *key)
 {
     rj_json_open_object(out, key);
     rj_json_put_int(out, "counter", link->version_counter);
-    rj_json_put_int(out, "stateVersion", 0);
+    rj_json_put_int(out, "stateVersion", link->role.term);
     rj_json_put_int(out, "timestamp", link->version_timestamp);
     rj_json_close_object(out);
 }
@@ -186,6 +187,7 @@ static void put_registration(rj_link *link, struct names *names, size_t count, r
 
 static void send_topics(rj_link *link, struct names *names, size_t count, bool first_part)
 {
+    link->seek_due = false;
     link->sent_listing = names == &link->unlisted;
     if (!link->sent_listing || link->listing == LISTING_FULL)
         link->version_counter++;
@@ -196,7 +198,7 @@ static void send_topics(rj_link *link, struct names *names, size_t count, bool f
         link->settles = link->serial;
 
     struct rj_frame frame = begin_request(link, RJ_REQ_REGISTER_BROKER);
-    rj_frame_str(&frame, "haServerAddr", RJ_STR(""));
+    rj_frame_str(&frame, "haServerAddr", rj_str_of(link->conf->ha_address));
     rj_frame_str(&frame, "compressed", RJ_STR("false"));
     rj_frame_int(&frame, "bodyCrc32", rj_crc31(body.data, body.size));
     if (first_part)
@@ -215,6 +217,8 @@ static void add_name(void *context, const struct rj_topic_conf *topic)
 
 static void begin_listing(rj_link *link, enum listing listing)
 {
+    if (link->conf->role)
+        link->role = link->conf->role(link->conf->context);
     link->listing = listing;
     link->listing_due = link->query_due = false;
     names_clear(&link->unlisted);
@@ -245,12 +249,17 @@ static void proceed(rj_link *link)
         send_topics(link, &link->announced, PART_MAX_TOPICS, false);
     else if (listing)
         send_topics(link, &link->unlisted, PART_MAX_TOPICS, false);
+    else if (link->seek_due)
+        send_topics(link, &link->announced, 0, false);
     else if (link->query_due)
         send_query(link);
 }
 
-static void on_registered(rj_link *link)
+static void on_registered(rj_link *link, const struct rj_command *reply)
 {
+    if (link->conf->on_master)
+        link->conf->on_master(link->conf->context, rj_command_field(reply, "masterAddr"),
+                              rj_command_field(reply, "haServerAddr"));
     link->progress.serial = link->settles;
     if (!link->sent_listing || !names_empty(&link->unlisted))
         return;
@@ -294,7 +303,7 @@ static void on_command(rj_conn *conn, const struct rj_command *reply)
     }
     enter(link, STATE_IDLE, 0);
     if (state == STATE_REGISTERING)
-        on_registered(link);
+        on_registered(link, reply);
     else
         on_version(link, reply);
     publish(link);
@@ -381,9 +390,15 @@ void rj_link_announce(rj_link *link, const rj_buf *names, uint64_t serial)
     proceed(link);
 }
 
-void rj_link_leave(rj_link *link)
+void rj_link_seek_master(rj_link *link)
 {
-    bool connected = link->conn && link->state != STATE_CONNECTING;
+    link->seek_due = true;
+    proceed(link);
+}
+
+void rj_link_leave(rj_link *link, bool unregisters)
+{
+    bool connected = unregisters && link->conn && link->state != STATE_CONNECTING;
     rj_lookup_abandon(link->lookup);
     ev_timer_stop(link->loop->ev, &link->refresh);
     enter(link, STATE_LEAVING, 0);

@@ -28,8 +28,11 @@ rj_status rj_link_new(rj_loop *loop, const struct rj_registrar_conf *conf, rj_st
 /* `names` holds terminated names; NULL stands for all topics. Serial numbers only grow. */
 void rj_link_announce(rj_link *link, const rj_buf *names, uint64_t serial);
 
-/* Unregisters and does no more. The link reports itself down when that is done. */
-void rj_link_leave(rj_link *link);
+/* Registers again, since only the reply to that names the master. */
+void rj_link_seek_master(rj_link *link);
+
+/* Unregisters, or just closes, and does no more. The link reports itself down when that is done. */
+void rj_link_leave(rj_link *link, bool unregisters);
 
 /* After rj_link_leave and rj_loop_free. Takes NULL. */
 void rj_link_free(rj_link *link);

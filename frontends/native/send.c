@@ -164,7 +164,11 @@ void rj_on_stored(rj_client *client, rj_ticket ticket, const struct rj_receipt *
         rj_reply_refusal(out, &request, receipt->refusal, receipt->why);
         return;
     }
-    int code = receipt->flush_timed_out ? RJ_REPLY_FLUSH_DISK_TIMEOUT : RJ_REPLY_SUCCESS;
+    static const int codes[] = {[RJ_NO_SHORTFALL] = RJ_REPLY_SUCCESS,
+                                [RJ_DISK_TIMED_OUT] = RJ_REPLY_FLUSH_DISK_TIMEOUT,
+                                [RJ_NO_SLAVE] = RJ_REPLY_SLAVE_NOT_AVAILABLE,
+                                [RJ_SLAVE_TIMED_OUT] = RJ_REPLY_FLUSH_SLAVE_TIMEOUT};
+    int code = codes[receipt->shortfall];
     if (request.code == RJ_REQ_END_TRANSACTION) {
         rj_reply_plain(out, &request, code, NULL);
         return;

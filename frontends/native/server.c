@@ -8,7 +8,6 @@
 #include "frontends/core/relay.h"
 #include "frontends/native/dispatch.h"
 #include "frontends/native/handlers.h"
-#include "storage/flush.h"
 
 enum { WORKER_THREADS = 4, DEFAULT_LOOPS_MAX = 16, HEADER_ROOM_BYTES = 1 << 20 };
 
@@ -208,7 +207,8 @@ void rj_native_stop(struct rj_native *server)
         rj_loop_call(server->loops[i], stop_taking_requests, &server->worker_loops[i]);
     rj_pool_stop(server->provider);
     rj_pool_stop(server->workers);
-    (void)rj_flush(server->setup.core->store, NULL); /* So that waiting sends get their answers. */
+    if (!rj_role_admit(server->setup.core, NULL)) /* So that waiting sends get their answers. */
+        (void)rj_role_confirm(server->setup.core, NULL);
     /* All lanes first: a member that leaves one sends notices to the others. */
     for (size_t i = 0; i < server->loop_count; i++) {
         struct winding winding = {.home = &server->worker_loops[i]};

@@ -14,6 +14,8 @@ struct rj_native_setup {
     struct rj_broker_settings *settings;
     struct rj_address address;
     struct rj_admission *admission;
+    rj_refusal (*promote)(void *context, bool force, rj_error *err); /* May block. */
+    void *context;
 };
 
 /* How many descriptors it keeps open besides those of connections. */

@@ -226,6 +226,49 @@ static rj_status check_delay_levels(struct rj_broker_settings *s, const char *ke
     return rj_durations_parse(key, s->core.delay_levels, &(struct rj_durations){0}, err);
 }
 
+static rj_status finish_broker_id(struct rj_broker_settings *s, const char *key, rj_error *err)
+{
+    if (s->ha.role == RJ_SLAVE && s->ha.broker_id == 0)
+        return rj_error_set(err, RJ_EINVAL,
+                            "%s is 0, but a slave needs a number of its own, from 1", key);
+    if (s->ha.role != RJ_SLAVE && s->ha.broker_id != 0 && !rj_ha_fails_over(&s->ha))
+        return rj_error_set(err, RJ_EINVAL,
+                            "%s is %d, but a master's is 0; for a slave, set brokerRole=SLAVE", key,
+                            (int)s->ha.broker_id);
+    return RJ_OK;
+}
+
+static rj_status finish_ha_port(struct rj_broker_settings *s, const char *key, rj_error *err)
+{
+    if (s->ha.port == 0)
+        s->ha.port = s->native.port + 1;
+    if (s->ha.port < 0 && (s->ha.role == RJ_SYNC_MASTER || rj_ha_fails_over(&s->ha)))
+        return rj_error_set(err, RJ_EINVAL, "%s is -1, but this broker needs its slaves", key);
+    return RJ_OK;
+}
+
+static rj_status finish_ha_host(struct rj_broker_settings *s, const char *key, rj_error *err)
+{
+    if (s->ha.advertised_host[0])
+        return check_host(key, &s->ha.advertised_host, err);
+    return replace(&s->ha.advertised_host, rj_str_of(s->native.advertised_host), err);
+}
+
+static rj_status check_master_address(struct rj_broker_settings *s, const char *key, rj_error *err)
+{
+    rj_str address = rj_str_of(s->ha.master_address), host;
+    if (s->ha.role != RJ_SLAVE || rj_ha_fails_over(&s->ha))
+        return RJ_OK;
+    if (address.size == 0 && !s->native.name_servers[0])
+        return rj_error_set(err, RJ_EINVAL, "a slave needs namesrvAddr or %s to find its master",
+                            key);
+    if (address.size > 0 &&
+        (rj_address_split(address, &host, &(int){0}, NULL) != RJ_OK || kind_of(host) == NOT_A_HOST))
+        return rj_error_set(err, RJ_EINVAL, "%s is \"%.*s\"; write it as host:port", key,
+                            RJ_SHOW(address));
+    return RJ_OK;
+}
+
 static rj_status finish(const rj_settings *source, void *context, rj_error *err)
 {
     /* In order: a step may use what an earlier one has settled. */
@@ -233,11 +276,19 @@ static rj_status finish(const rj_settings *source, void *context, rj_error *err)
         const char *key;
         rj_status (*run)(struct rj_broker_settings *s, const char *key, rj_error *err);
     } steps[] = {
-        {"storePathRootDir", finish_store_directory}, {"storePathCommitLog", finish_log_directory},
-        {"brokerClusterName", finish_cluster_name},   {"brokerName", finish_broker_name},
-        {"namesrvAddr", finish_name_servers},         {"bindAddress", finish_bind_host},
-        {"brokerIP1", finish_advertised_host},        {"deleteWhen", check_clean_hours},
+        {"storePathRootDir", finish_store_directory},
+        {"storePathCommitLog", finish_log_directory},
+        {"brokerClusterName", finish_cluster_name},
+        {"brokerName", finish_broker_name},
+        {"namesrvAddr", finish_name_servers},
+        {"bindAddress", finish_bind_host},
+        {"brokerIP1", finish_advertised_host},
+        {"deleteWhen", check_clean_hours},
         {"messageDelayLevel", check_delay_levels},
+        {"brokerId", finish_broker_id},
+        {"haListenPort", finish_ha_port},
+        {"brokerIP2", finish_ha_host},
+        {"haMasterAddress", check_master_address},
     };
     for (size_t i = 0; i < RJ_COUNT(steps); i++) {
         rj_status rc = steps[i].run(context, steps[i].key, err);
@@ -256,6 +307,7 @@ rj_status rj_broker_settings_load(struct rj_broker_settings *settings, int argc,
     const struct rj_settings_section sections[] = {
         {&rj_native_options, &settings->native},
         {&rj_core_options, &settings->core},
+        {&rj_ha_options, &settings->ha},
         {&rj_store_options, &settings->store},
     };
     const struct rj_settings_spec spec = {

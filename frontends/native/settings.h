@@ -5,21 +5,24 @@
 #include "common/settings.h"
 #include "frontends/core/conf.h"
 #include "frontends/native/conf.h"
+#include "ha/conf.h"
 #include "storage/conf.h"
 
 /* Must not move once loaded. */
 struct rj_broker_settings {
     struct rj_native_conf native;
     struct rj_core_conf core;
+    struct rj_ha_conf ha;
     struct rj_store_conf store;
     rj_settings *source;
 };
 
 /* Reads the arguments and the file, checks them, and computes the defaults that depend on the
- * machine or on each other. Afterwards no text is empty but the name servers, which are host:port
- * joined by ';' with no blanks; brokerIP1 and bindAddress have no brackets; store.logger is
- * `logger`. `*run` is false after -p, --help or --version has been served. May wait for DNS.
- * Whatever it returns, `settings` may be passed to rj_broker_settings_free. */
+ * machine or on each other. Afterwards no text of the first two tables is empty but the name
+ * servers, which are host:port joined by ';' with no blanks; brokerIP1 and bindAddress have no
+ * brackets; store.logger is `logger`. `*run` is false after -p, --help or --version has been
+ * served. May wait for DNS. Whatever it returns, `settings` may be passed to
+ * rj_broker_settings_free. */
 rj_status rj_broker_settings_load(struct rj_broker_settings *settings, int argc, char **argv,
                                   const rj_logger *logger, bool *run, rj_error *err);
 void rj_broker_settings_free(struct rj_broker_settings *settings);

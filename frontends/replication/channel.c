@@ -50,6 +50,11 @@ void rj_bell_wait(struct rj_bell *bell, int64_t timeout_ms)
     await(bell, -1, 0, timeout_ms);
 }
 
+bool rj_bell_wait_for(struct rj_bell *bell, int fd, int64_t timeout_ms)
+{
+    return await(bell, fd, POLLIN, timeout_ms) != 0;
+}
+
 void rj_channel_adopt(struct rj_channel *channel, int fd, struct rj_bell *bell)
 {
     *channel = (struct rj_channel){
@@ -90,7 +95,7 @@ void rj_channel_close(struct rj_channel *channel)
     rj_buf_free(&channel->out);
 }
 
-static rj_status send_some(struct rj_channel *channel, rj_error *err)
+rj_status rj_channel_send(struct rj_channel *channel, rj_error *err)
 {
     if (channel->out.failed)
         return rj_error_nomem(err);
@@ -128,7 +133,7 @@ static rj_status receive_some(struct rj_channel *channel, rj_error *err)
 
 rj_status rj_channel_turn(struct rj_channel *channel, int64_t timeout_ms, rj_error *err)
 {
-    RJ_TRY(send_some(channel, err));
+    RJ_TRY(rj_channel_send(channel, err));
     short events = rj_channel_unsent(channel) > 0 ? POLLIN | POLLOUT : POLLIN;
     if (await(channel->bell, channel->fd, events, timeout_ms) & ~POLLOUT)
         RJ_TRY(receive_some(channel, err));
@@ -150,7 +155,7 @@ rj_status rj_channel_need(struct rj_channel *channel, size_t size, rj_error *err
 rj_status rj_channel_flush(struct rj_channel *channel, rj_error *err)
 {
     for (;;) {
-        RJ_TRY(send_some(channel, err));
+        RJ_TRY(rj_channel_send(channel, err));
         if (rj_channel_unsent(channel) == 0)
             return RJ_OK;
         RJ_TRY(rj_channel_turn(channel, STEP_MS, err));

@@ -20,6 +20,8 @@ void rj_bell_ring(struct rj_bell *bell);
 void rj_bell_stop(struct rj_bell *bell);
 /* Sleeps until it rings, or the time is up. */
 void rj_bell_wait(struct rj_bell *bell, int64_t timeout_ms);
+/* Or until `fd` can be read, and tells whether it can. A negative time is for ever. */
+bool rj_bell_wait_for(struct rj_bell *bell, int fd, int64_t timeout_ms);
 
 struct rj_channel {
     int fd;
@@ -38,7 +40,10 @@ rj_status rj_channel_dial(struct rj_channel *channel, const char *address, struc
                           rj_error *err);
 void rj_channel_close(struct rj_channel *channel);
 
-/* Sends what the socket takes, and waits until bytes come, more can be sent, the bell rings or the
+/* Sends what the socket takes. */
+rj_status rj_channel_send(struct rj_channel *channel, rj_error *err);
+
+/* Does that, and waits until bytes come, more can be sent, the bell rings or the
  * time is up. It fails once the peer has closed, or has been silent for `silence_max_ms`. The input
  * moves. */
 rj_status rj_channel_turn(struct rj_channel *channel, int64_t timeout_ms, rj_error *err);
