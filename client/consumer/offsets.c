@@ -81,7 +81,7 @@ static void on_answer(struct rj_errand *errand, const struct rj_command *reply,
         start_afresh(claim);
         return;
     }
-    if (rj_errand_succeeded(errand, reply, fault)) {
+    if (reply && rj_errand_succeeded(errand, reply, fault)) {
         fault->status = rj_offsets_read_answer(&errand->request, reply, &offset, &fault->error);
         if (fault->status == RJ_OK) {
             start_at(claim, offset);

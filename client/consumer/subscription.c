@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "client/consumer/claim.h"
+#include "common/bytes.h"
 #include "common/clock.h"
 #include "common/json.h"
 
@@ -132,7 +133,7 @@ static rj_status install(rj_consumer *consumer, rj_str topic, struct rj_selectio
         if (!subscription)
             return rj_error_nomem(err);
         subscription->consumer = consumer;
-        memcpy(subscription->topic, topic.data, topic.size);
+        rj_put_str(subscription->topic, topic);
         rj_rebalance_init(subscription);
         rj_list_append(&consumer->subscriptions, &subscription->link);
     }

@@ -2,8 +2,9 @@
  *
  * It reads one JSON request a line, and answers {"result"} or {"status", "error"}. In between, each
  * call of the listener prints {"delivered"}. A message's properties tell the listener what to do:
- * `failures` and `retry_level` as in tests/compat; `never`; `sleep_ms`; and `block`, which holds
- * its first attempt until the operation "release". */
+ * `failures` and `retry_level` as in tests/compat; `never`; `sleep_ms`; `quick`, which is not even
+ * printed; `close` and `unsubscribe`; and `block`, which holds its first attempt until the
+ * operation "release". */
 #include <ramjet/consumer.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -154,6 +155,8 @@ static rj_consume_result listen_to(void *context, const rj_received *const *mess
                                    rj_delivery *delivery)
 {
     struct driver *driver = context;
+    if (number_in(messages[0], "quick"))
+        return RJ_CONSUMED;
     print(json_pack("{s:o,s:i}", "delivered", messages_to_json(messages, count), "calls",
                     count_call(driver, 1)));
     if (number_in(messages[0], "close"))

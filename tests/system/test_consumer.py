@@ -16,7 +16,7 @@ from support.consumers import Failed, Queue
 from support.records import log_offset_of
 from support.servers import Servers
 from support.waiting import wait_until
-from support.wire import dump_json, request, send_request
+from support.wire import batch_request, dump_json, request, send_request
 
 each_style = pytest.mark.parametrize("style", ["concurrent", "orderly", "polling"])
 SEED = int(os.environ.get("RAMJET_SEED") or 1)
@@ -130,10 +130,11 @@ def test_a_call_gets_a_batch_from_one_queue(scene, style):
 def test_listeners_that_block_get_every_thread_and_no_more(scene, settings, threads):
     scene.create()
     consumer = scene.started("concurrent", **settings)
-    scene.send(numbered(30, "quick"))
-    consumer.wait_for(numbered(30, "quick"))
-    scene.send(numbered(30), block=1)
-    wait_until("all threads to be busy", lambda: len(consumer.received) >= 30 + threads)
+    scene.send(numbered(100), quick=1)  # After these, one thread is thought to be enough.
+    scene.wait_committed(100)
+    blocking = [(body, {"block": "1"}) for body in numbered(30)]
+    scene.connect().call(batch_request(scene.topic, blocking)).ok()
+    wait_until("all threads to be busy", lambda: len(consumer.received) >= threads)
     consumer.call("release")
     consumer.wait_for(numbered(30))
     assert consumer.most_calls_at_once == threads
