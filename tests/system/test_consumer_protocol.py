@@ -300,6 +300,20 @@ def test_after_another_has_had_the_lock_it_goes_on_from_the_stored_offset(server
     assert consumer.wait_for([b"m0004"]) == [b"stuck", b"m0003", b"m0004"]
 
 
+def test_a_queue_that_must_go_stays_locked_through_the_call_under_way(server, start):
+    server.add([b"stuck", b"behind"], block=1)
+    consumer = start("orderly", **RENEWALS)
+    consumer.wait_for([b"stuck"])
+    server.members.append("0.0.0.0@first")
+    server.tell(replace(request(Request.NOTIFY_CONSUMER_IDS_CHANGED), flag=FLAG_ONEWAY))
+    wait_until("the queue to be given up", lambda: not consumer.assigned(TOPIC))
+    server.wait_more(LOCK, 15)
+    assert server.requests(UNLOCK) == []
+    consumer.call("release")
+    wait_until("the unlock", lambda: server.requests(UNLOCK))
+    assert (consumer.bodies(), server.offsets) == ([b"stuck"], {0: 1})
+
+
 def test_a_close_commits_then_unlocks_then_leaves(server, start):
     server.add(numbered(2))
     consumer = start("orderly", persistConsumerOffsetInterval=10**9)
