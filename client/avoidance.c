@@ -60,6 +60,7 @@ const rj_message_queue *rj_next_queue(struct rj_avoidance *avoidance, const stru
 {
     forgive(avoidance, now_ms);
     size_t count = route->write_queue_count, best = 0;
+    RJ_ASSERT(count > 0);
     int64_t best_until_ms = INT64_MAX;
     const char *judged = NULL;
     for (size_t step = 0; step < count && best_until_ms > 0; step++) {

@@ -67,8 +67,8 @@
       .min = 1, .max = 1 << 30)                                                                    \
     X(INT, compress_from_bytes, "compressMsgBodyOverHowmuch", "4096",                              \
       "Bodies of this many bytes or more are compressed", .min = 1, .max = INT32_MAX)              \
-    X(ENUM, codec, "compressType", "ZLIB", "The Go and C++ clients read only ZLIB",                \
-      .choices = "LZ4|ZSTD|ZLIB")                                                                  \
+    X(ENUM, codec, "compressType", "ZLIB",                                                         \
+      "Or LZ4 or ZSTD, which the Go and C++ clients cannot read", .choices = "LZ4|ZSTD|ZLIB")      \
     X(INT, compress_level, "compressLevel", "5", "For ZLIB and ZSTD; ZLIB goes up to 9",           \
       .min = 0, .max = 22)                                                                         \
     X(TEXT, template_topic, "createTopicKey", "TBW102",                                            \
@@ -95,6 +95,7 @@
 
 #define RJ_CLIENT_OPTIONS(X) RJ_CONNECTION_OPTIONS(X) RJ_PRODUCER_OPTIONS(X) RJ_CONSUMER_OPTIONS(X)
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): the order is the manual's. */
 struct rj_client_conf {
     RJ_CLIENT_OPTIONS(RJ_OPTION_FIELD)
     rj_logger logger;

@@ -345,6 +345,7 @@ static void enqueue(struct rj_request *request)
     }
     rj_str address = rj_str_of(
         request->address ? request->address : rj_client_name_server(client, request->name_server));
+    RJ_ASSERT(address.data);
     struct rj_link *link;
     RJ_HASH_FIND(client->links->by_address, address, link);
     bool is_new = !link;

@@ -152,7 +152,7 @@ static void on_answer(struct rj_request *request, rj_status status, const struct
 
 static void remove_watch(struct rj_route_cache *cache, struct watch *watch)
 {
-    HASH_DELETE(hh, cache->watches, watch);
+    HASH_DELETE(hh, cache->watches, watch); /* NOLINT(clang-analyzer-unix.Malloc): it relinks. */
     rj_route_release(watch->route);
     rj_buf_free(&watch->request.fields);
     free(watch);

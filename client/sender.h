@@ -49,7 +49,7 @@ void rj_sender_relax(struct rj_sender *sender);
 
 /* The client's hooks. */
 void rj_sender_on_route(struct rj_sender *sender, struct rj_route *route);
-void rj_sender_on_lookup(struct rj_sender *sender, const char *topic, rj_status status,
+void rj_sender_on_lookup(struct rj_sender *sender, const char *name, rj_status status,
                          const rj_error *why);
 void rj_sender_end_turn(struct rj_sender *sender);
 

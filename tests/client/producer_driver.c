@@ -290,6 +290,19 @@ static json_t *fetch(const json_t *order)
     return result;
 }
 
+/* Those of the connection and the producer, which the table begins with. */
+static json_t *list_options(void)
+{
+#define ONE(...) 1,
+    static const char ours[] = {RJ_CONNECTION_OPTIONS(ONE) RJ_PRODUCER_OPTIONS(ONE)};
+    json_t *rows = json_array();
+    for (size_t i = 0; i < sizeof ours; i++) {
+        const struct rj_option *row = &rj_client_options.rows[i];
+        json_array_append_new(rows, json_pack("[sss]", row->key, row->default_value, row->help));
+    }
+    return rows;
+}
+
 static json_t *serve(const json_t *order)
 {
     const char *op = text_of(order, "op");
@@ -299,6 +312,8 @@ static json_t *serve(const json_t *order)
         return send_all(text_of(order, "mode"), json_object_get(order, "messages"));
     if (strcmp(op, "fetch") == 0)
         return fetch(order);
+    if (strcmp(op, "options") == 0)
+        return list_options();
     if (strcmp(op, "events") == 0)
         return take_events();
     if (strcmp(op, "counts") == 0)

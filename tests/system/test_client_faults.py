@@ -18,6 +18,7 @@ from support.codes import Request, Response
 from support.mock import SENDS, Mock, reply_to, route, stored
 from support.producers import COMMIT, Failed, Producer, Status, ok
 from support.records import MAGIC, decode_properties
+from support.servers import SOURCE_DIR
 from support.waiting import wait_until
 from support.wire import FLAG_ONEWAY, Command, frame, pull_request, request
 
@@ -82,6 +83,15 @@ def record(body=b"body", sys_flag=0, properties=b"", crc=None):
 def test_a_bad_setting_is_named(world, settings, complaint):
     with pytest.raises(Failed, match=complaint):
         world.producer(**settings)
+
+
+def test_the_manual_has_the_settings_of_the_code(world):
+    rows = world.producer().call("options")
+    table = "".join(
+        f"| `{key}` | {usual and f'`{usual}`'} | {about} |\n" for key, usual, about in rows
+    )
+    manual = (SOURCE_DIR / "docs" / "client.md").read_text()
+    assert f"|---|\n{table}\n" in manual, f"docs/client.md should have:\n{table}"
 
 
 def test_a_bad_message_is_refused_before_anything_is_dialled(world):

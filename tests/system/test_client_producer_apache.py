@@ -3,6 +3,7 @@
 import base64
 import hmac
 import random
+import socket
 import subprocess
 from dataclasses import replace
 from pathlib import Path
@@ -12,7 +13,7 @@ import pytest
 from support.certificates import make_certificate
 from support.mock import Mock, route
 from support.producers import Failed, Producer
-from support.servers import APACHE, Servers
+from support.servers import APACHE, SOURCE_DIR, Servers
 from support.wire import Connection, pull_request
 from system.test_client_producer import BROKER_SETTINGS, Cluster, TestSending
 
@@ -105,17 +106,22 @@ def test_each_end_must_know_the_others_certificate(guarded):
         send(guarded, "any", {"tls.client.certPath": "", "tls.client.keyPath": ""})
 
 
-def ask_java(lines):
+def ask_java(directory, lines):
     jars = subprocess.check_output([APACHE, "classpath"], text=True).strip()
-    source = Path(__file__).with_name("ProducerOracle.java")
-    logging = ["-Drocketmq.client.logUseSlf4j=true"]
-    logging += [f"-Drmq.logback.configurationFile={APACHE.with_name('apache.logback.xml')}"]
-    command = ["java", "-XX:TieredStopAtLevel=1", *logging, "-cp", jars, source]
+    # This file stands in for DNS.
+    (directory / "hosts").write_text(f"127.0.0.1 localhost {socket.gethostname()}\n")
+    properties = {
+        "user.home": directory,
+        "jdk.net.hosts.file": directory / "hosts",
+        "rmq.logback.configurationFile": APACHE.with_name("apache.logback.xml"),
+    }
+    command = ["java", "-XX:TieredStopAtLevel=1", *(f"-D{k}={v}" for k, v in properties.items())]
+    command += ["-cp", jars, Path(__file__).with_name("ProducerOracle.java")]
     text = "".join(f"{line}\n" for line in lines)
     return subprocess.check_output(command, input=text, text=True).splitlines()
 
 
-def test_keys_and_compressed_bodies_mean_the_same_to_the_java_client():
+def test_keys_and_compressed_bodies_mean_the_same_to_the_java_client(tmp_path):
     chance = random.Random(6)
     keys = ["", "polygenelubricants"]  # The second hashes to the lowest int.
     keys += ["".join(chance.choices("az09-é中\U0001f600", k=n % 20)) for n in range(300)]
@@ -131,7 +137,7 @@ def test_keys_and_compressed_bodies_mean_the_same_to_the_java_client():
                 producer.send("t", body)
             sent = mock.got(310)[-1]
             questions.append(f"body {sent.body.hex()} {sent.fields['f']}")
-        answers = ask_java(questions)
+        answers = ask_java(tmp_path, questions)
         assert answers[: len(keys)] == [f"{r['broker']} {r['queue_id']}" for r in receipts]
 
         expanded, records = zip(*(line.split() for line in answers[len(keys) :]), strict=True)
@@ -144,3 +150,22 @@ def test_keys_and_compressed_bodies_mean_the_same_to_the_java_client():
         assert [(m["body"] == body, m["sys_flag"]) for m in found] == [
             (True, flag) for flag in (0x101, 0x201, 0x301)
         ]
+
+
+def test_the_defaults_are_the_java_clients(tmp_path):
+    with Producer({}) as producer:
+        ours = {key: usual for key, usual, _ in producer.call("options")}
+    answers = ask_java(tmp_path, [f"default {key.encode().hex()}" for key in ours])
+    theirs = {key: value for key, value in zip(ours, answers, strict=True) if value != "(none)"}
+    # Java works these out as it starts.
+    for key in ("namesrvAddr", "clientIP", "unitName", "batchMaxDelayMs", "batchMaxBytes"):
+        del theirs[key]
+    assert theirs == {key: ours[key] for key in theirs}
+    assert len(theirs) >= 18
+
+
+def test_the_benchmark_of_the_clients_runs():
+    command = [SOURCE_DIR / "bench" / "clients", "--quick", "--clients", "c", "java4"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == ("**missed**" in done.stdout), done.stderr
+    assert done.stdout.count(": C / Java 4.9.8 |") == 5
