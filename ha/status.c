@@ -77,7 +77,7 @@ rj_status rj_ha_check_complete(rj_ha *ha, rj_error *err)
     if (ha->fails_over) /* The in-sync set tells the rest. */
         return RJ_OK;
     if (log.written < master.end)
-        return rj_error_set(err, RJ_EINVAL, "it is %" PRId64 " bytes behind its master",
+        return rj_error_set(err, RJ_EINVAL, "it is %" PRId64 " or more bytes behind its master",
                             master.end - log.written);
     return master.is_level ? RJ_OK
                            : rj_error_set(err, RJ_EINVAL,

@@ -74,6 +74,7 @@ enum rj_apache_release { RJ_APACHE_5, RJ_APACHE_4_9 };
       "The oldest Apache release that must be able to read what is stored", .choices = "5|4.9")
 /* clang-format on */
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): fields follow the table. */
 struct rj_store_conf {
     RJ_STORE_OPTIONS(RJ_OPTION_FIELD)
     rj_logger logger;

@@ -220,6 +220,12 @@ rj_status rj_follow_ramjet(struct rj_following *following, rj_error *err)
         return rj_error_nomem(err);
     session->following = following;
     rj_status rc = run(session, err);
+    /* The master had more. A SYNC_MASTER had promised nobody that it was here. */
+    struct rj_upstream *upstream = &following->upstream;
+    size_t torn_bytes = rj_channel_input(&following->channel).size + session->inflow.partial.size;
+    if (upstream->is_connected && upstream->role == RJ_ASYNC_MASTER &&
+        torn_bytes > RJ_FRAME_HEAD_BYTES + RJ_LOG_HEAD_BYTES)
+        upstream->end = RJ_MAX(upstream->end, session->inflow.received + 1);
     rj_inflow_free(&session->inflow);
     rj_buf_free(&session->scratch);
     free(session);
