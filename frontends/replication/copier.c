@@ -139,9 +139,3 @@ void rj_copier_free(struct rj_copier *copier)
     rj_bell_close(&copier->bell);
     pthread_mutex_destroy(&copier->lock);
 }
-
-__attribute__((weak)) rj_status rj_follow_classic(struct rj_following *following, rj_error *err)
-{
-    (void)following;
-    return rj_error_set(err, RJ_EINVAL, "it does not greet");
-}

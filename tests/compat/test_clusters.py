@@ -3,7 +3,7 @@
 import pytest
 
 from compat.clients import Queue, bodies, eventually, numbered, persistently
-from compat.drivers import CLIENTS
+from compat.drivers import CLIENTS, JAVA
 from support.replicas import paused
 
 pytestmark = [pytest.mark.lengthy, pytest.mark.starts_servers]
@@ -25,7 +25,7 @@ def test_consumers_move_to_the_slave_and_back(scene):
     topic = scene.topic()
     before, during, after = (numbered(20, when) for when in ("before", "during", "after"))
     scene.append(topic, before)
-    consumers = {client: scene.subscriber(client, topic) for client in CLIENTS}
+    consumers = {client: scene.subscriber(client, topic) for client in JAVA}
     for consumer in consumers.values():
         scene.wait_committed(consumer.group, topic, len(before))
         consumer.close()
@@ -35,13 +35,13 @@ def test_consumers_move_to_the_slave_and_back(scene):
         scene.wait_committed(consumer.group, topic, len(before))
     master.kill()
 
-    resumed = [scene.subscriber(each, topic, group=consumers[each].group) for each in CLIENTS]
+    resumed = [scene.subscriber(each, topic, group=consumers[each].group) for each in JAVA]
     for consumer in resumed:
         assert bodies(consumer.wait_for(during)) == during
-    # Go commits to a master only.
-    for client, consumer in zip(CLIENTS, resumed, strict=True):
-        if client != "go":
-            scene.wait_committed(consumer.group, topic, len(before + during))
+        scene.wait_committed(consumer.group, topic, len(before + during))
+    # Go pulls from a slave too, but asks only a master for offsets.
+    pulled = persistently(scene.puller("go", topic).pull, Queue(topic), len(before))
+    assert bodies(pulled.messages) == during
     scene.use(master.start())
     scene.append(topic, after)
     for consumer in resumed:
