@@ -193,9 +193,14 @@ static rj_status examine_node(struct rj_doctor *doctor, const json_t *node)
                       "percentages. "
                     : ""),
             "%s refuses sends, since %s.", who, problem);
+    else if (rj_node_is(node, "not copying") || rj_node_is(node, "alone"))
+        rj_doctor_tell(
+            doctor, RJ_ILL, "replication",
+            "See that master and slave both run, and that the slave can reach the master's "
+            "brokerIP2 and haListenPort. The slave's log tells more.",
+            "%s: %s.", who, problem);
     else
-        rj_doctor_tell(doctor, RJ_ILL, rj_node_is(node, "not copying") ? "replication" : "broker",
-                       "Its log tells more.", "%s is %s: %s.", who, rj_text_in(node, "state"),
+        rj_doctor_tell(doctor, RJ_ILL, "broker", "Its log tells more.", "%s reports: %s.", who,
                        problem);
     return RJ_OK;
 }

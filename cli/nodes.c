@@ -65,6 +65,17 @@ static void add_figures(struct rj_admin *admin, json_t *row, const json_t *table
         judge_apache_disk(admin, row, percent);
 }
 
+static bool has_slave_in_sync(const json_t *status)
+{
+    size_t i;
+    json_t *slave;
+    json_array_foreach (json_object_get(status, "replicas"), i, slave) {
+        if (rj_json_bool(slave, "inSync", false))
+            return true;
+    }
+    return false;
+}
+
 static void add_replication(json_t *row, const json_t *status)
 {
     const char *role = rj_text_in(status, "role"), *problem = rj_text_in(status, "problem");
@@ -85,6 +96,11 @@ static void add_replication(json_t *row, const json_t *status)
         set_problem(row, "not copying", *problem ? problem : "it has no link to its master");
     if (*problem)
         set_problem(row, "unwell", problem);
+    if (strcmp(role, "SYNC_MASTER") == 0 && !rj_json_bool(status, "failover", false) &&
+        !has_slave_in_sync(status))
+        set_problem(
+            row, "alone",
+            "no slave is in sync, so sends are stored here only, and get SLAVE_NOT_AVAILABLE");
 }
 
 /* False if it does not answer as a broker. One that lacks the request leaves `*body` NULL. */

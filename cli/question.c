@@ -27,8 +27,10 @@ static rj_status refusal(struct rj_admin *admin, const struct rj_question *quest
     if (line.size == 0)
         return rj_error_set(admin->err, RJ_EREFUSED, "%s answers with code %d", server_of(question),
                             reply->head.code);
-    return rj_error_set(admin->err, RJ_EREFUSED, "%s answers: %.*s", server_of(question),
-                        (int)line.size, line.data);
+    bool names_itself = rj_str_starts_with(line, rj_str_of(server_of(question)));
+    return rj_error_set(admin->err, RJ_EREFUSED, "%s%s%.*s",
+                        names_itself ? "" : server_of(question),
+                        names_itself ? "" : " answers: ", (int)line.size, line.data);
 }
 
 rj_status rj_ask(struct rj_admin *admin, struct rj_question question, struct rj_command **reply)

@@ -2,7 +2,7 @@
 
 from support.command_line import against
 from support.replica_groups import Group
-from support.replicas import wait_caught_up
+from support.replicas import in_sync, wait_caught_up
 from support.waiting import wait_until
 
 
@@ -45,3 +45,8 @@ def test_a_master_is_lost_and_the_slave_with_most_takes_over(ramjet):
     cli("send", "orders", "three")
     assert cli("consume", "orders", "--until", "now").lines == ["one", "two", "three"]
     assert "Found no problem" in cli("doctor").out
+
+    behind.stop()
+    wait_until("the slave to be missed", lambda: not in_sync(ahead))
+    assert cli.json("cluster", "status", status=1)[0]["state"] == "alone"
+    assert "not yet on its slave" in cli("send", "orders", "four", status=1).err
