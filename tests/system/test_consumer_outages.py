@@ -5,8 +5,11 @@ import signal
 
 import pytest
 
+from support.codes import Request
 from support.consumer_scene import ConsumerScene, numbered, start_broker
 from support.consumers import Failed
+from support.waiting import wait_until
+from support.wire import request
 
 
 def test_a_start_fails_without_a_name_server(servers, tmp_path):
@@ -55,3 +58,34 @@ def test_a_master_that_hangs_delays_only_its_own_queues(servers, tmp_path):
             os.kill(frozen.pid, signal.SIGCONT)
         scene.send([b"after"], broker=frozen)
         assert consumer.wait_for([b"after"]) == [b"before", *numbered(3), b"after"]
+
+
+def test_it_falls_back_to_a_slave_and_returns_to_the_master(servers, tmp_path):
+    namesrv = servers.namesrv()
+    master = servers.broker([namesrv])
+    with ConsumerScene(master, tmp_path) as scene:
+        scene.create()
+        slave = servers.broker([namesrv], brokerRole="SLAVE", brokerId=1, slaveReadEnable=True)
+        scene.send(numbered(20))
+        with slave.connect() as copy:
+            wait_until("the slave to catch up", lambda: copy.max_offset(scene.topic) == 20)
+            wait_until("it to know the topic", lambda: scene.topic in known_topics(copy))
+        few = {"pullBatchSize": 2, "pullThresholdForQueue": 1, "brokerSuspendMaxTimeMillis": 100}
+        consumer = scene.started("polling", pollNameServerInterval=200, **few)
+        consumer.poll_exactly(2)
+
+        master.kill()
+        assert consumer.wait_for(numbered(20)) == numbered(20)
+        newcomer = scene.started("concurrent", consumerGroup="")
+        assert sorted(newcomer.wait_for(numbered(20))) == numbered(20)
+
+        slave.kill()
+        master.start()
+        scene.send([b"next"])
+        assert consumer.wait_for([b"next"]) == [*numbered(20), b"next"]
+        consumer.poll()
+        scene.wait_committed(21)
+
+
+def known_topics(connection):
+    return connection.call(request(Request.GET_ALL_TOPIC_CONFIG)).ok().json()["topicConfigTable"]

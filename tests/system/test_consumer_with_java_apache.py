@@ -12,16 +12,19 @@ from pathlib import Path
 
 import pytest
 
-from compat.clients import Subscriber
+from compat.clients import Subscriber, eventually
 from compat.drivers import JAVA, Driver
-from support.consumer_scene import ConsumerScene, start_broker
+from support.consumer_scene import ConsumerScene
 from support.consumers import Consumer, Queue
 from support.servers import APACHE, Servers
-from support.waiting import wait_until
 
 SEED = int(os.environ.get("RAMJET_SEED") or 1)
 QUEUE_IDS = range(7)
 KEYS = range(2 * len(QUEUE_IDS))
+BRIEF_LOCKS = {
+    "rocketmq.client.rebalance.lockInterval": 1000,
+    "rocketmq.client.rebalance.lockMaxLiveTime": 8000,
+}
 # Who joins at which place in the order of the ids; or, with None, leaves.
 CHANGES = [(2, "c"), (3, "java4"), (4, "c"), (1, "java5"), (2, None), (3, None), (1, None)]
 
@@ -66,8 +69,10 @@ def drivers(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def shared_broker(kind, tmp_path_factory):
+    """A Java 4.9 member now and then keeps the lock of a queue that it has given up, until that
+    expires. Apache has no key to shorten the minute."""
     with Servers(kind, tmp_path_factory.mktemp("servers")) as servers:
-        yield start_broker(servers)
+        yield servers.broker([servers.namesrv()], lockMaxLiveTime=10_000)
 
 
 @pytest.fixture
@@ -83,7 +88,7 @@ class CMember:
         strategy = "AVG_BY_CIRCLE" if circle else "AVG"
         style = "orderly" if orderly else "concurrent"
         self._consumer = scene.started(
-            style, instanceName=name, allocateMessageQueueStrategy=strategy
+            style, instanceName=name, allocateMessageQueueStrategy=strategy, **BRIEF_LOCKS
         )
         self.leave = self._consumer.close
 
@@ -131,7 +136,7 @@ def come_and_go(scene, drivers, everyone, **options):
             is_whole = [queue_id for queue_id, _ in pairs] == list(QUEUE_IDS)
             return is_whole and all(shares.values()) and dict(pairs)
 
-        yield wait_until(f"{sorted(present)} to share the queues", owners)
+        yield eventually(f"{sorted(present)} to share the queues", owners)
 
 
 def deliveries(everyone):
@@ -145,7 +150,7 @@ def wait_committed(scene, members, offset):
                 member.commit()
         return all(scene.committed(queue_id) == offset for queue_id in QUEUE_IDS)
 
-    wait_until(f"commits of {offset}", is_committed)
+    eventually(f"commits of {offset}", is_committed)
 
 
 @pytest.mark.parametrize("circle", [False, True], ids=["average", "circle"])
@@ -193,12 +198,12 @@ def test_a_mixed_orderly_group_keeps_the_order_of_each_key(scene, drivers):
         def active():
             return {(key % len(QUEUE_IDS), place) for _, key, n, place in timeline() if n >= since}
 
-        wait_until(f"{owners} to consume", lambda: set(owners.items()) <= active())
+        eventually(f"{owners} to consume", lambda: set(owners.items()) <= active())
 
     with traffic(scene) as rounds:
         for owners in come_and_go(scene, drivers, everyone, orderly=True, circle=False):
             wait_active(owners, rounds[0])
-    wait_until(
+    eventually(
         "the last round", lambda: {k for _, k, n, _ in timeline() if n == rounds[0] - 1} == {*KEYS}
     )
 
