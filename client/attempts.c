@@ -7,6 +7,7 @@
 /* How long a broker that could not be reached is avoided, without and with sendLatencyFaultEnable.
  */
 enum { UNREACHABLE_MS = 3000, ISOLATED_MS = 10000 };
+enum { FIRST_PAUSE_MS = 100, PAUSE_DOUBLINGS = 3 };
 
 /* A send that an earlier attempt has stored has not failed. */
 void rj_send_finish(struct rj_send *send, rj_status status)
@@ -121,13 +122,34 @@ static bool needs_another(struct rj_send *send, rj_status status, const struct r
     return false;
 }
 
+/* The first retry is for a connection that had gone bad. After that, a broker with no alternative
+ * needs time to come back, and the route time to name another master. */
+static int64_t pause_ms(const struct rj_send *send)
+{
+    if (send->attempts < 2 || has_other_broker(send))
+        return 0;
+    int64_t wanted_ms = (int64_t)FIRST_PAUSE_MS << RJ_MIN(send->attempts - 2, PAUSE_DOUBLINGS);
+    return RJ_MIN(wanted_ms, (send->deadline_ms - rj_monotonic_ms()) / 2);
+}
+
+static void end_pause(struct ev_loop *ev, ev_timer *timer, int events)
+{
+    (void)ev, (void)events;
+    rj_attempt(RJ_CONTAINER(timer, struct rj_send, timer));
+}
+
 static void end_attempt(struct rj_request *request, rj_status status,
                         const struct rj_command *reply, const rj_error *why)
 {
     struct rj_send *send = RJ_CONTAINER(request, struct rj_send, request);
     if (status != RJ_OK)
         send->why = *why;
-    if (needs_another(send, status, reply))
+    if (!needs_another(send, status, reply))
+        return;
+    int64_t wait_ms = pause_ms(send);
+    if (wait_ms > 0)
+        rj_send_start_timer(send, end_pause, wait_ms);
+    else
         rj_attempt(send);
 }
 
@@ -138,7 +160,8 @@ static bool prepare(struct rj_send *send)
     for (;;) {
         int64_t now_ms = send->attempt_began_ms = rj_monotonic_ms();
         if (now_ms >= send->deadline_ms) {
-            rj_error_format(&send->why, "its %lld ms have passed", (long long)send->timeout_ms);
+            if (send->attempts == 0) /* Otherwise the last failure says more. */
+                rj_error_format(&send->why, "its %lld ms have passed", (long long)send->timeout_ms);
             rj_send_finish(send, RJ_ETIMEDOUT);
             return false;
         }

@@ -32,7 +32,8 @@ struct rj_link {
     ev_timer connect_timer;
     double heard_at;
     double ignored_at; /* When the first request that has timed out since then was written. */
-    bool open, ended, is_broker;
+    bool open, is_broker;
+    atomic_bool ended;
     rj_status status; /* Why it ends, once that is known. */
     rj_error why;
 
@@ -246,7 +247,8 @@ static void resolve(struct rj_link *link)
 static void look_up(rj_task *task)
 {
     struct rj_link *link = RJ_CONTAINER(task, struct rj_link, lookup);
-    resolve(link);
+    if (!link->ended) /* While DNS hangs, lookups that nobody wants any more queue up. */
+        resolve(link);
     task->run = after_lookup;
     rj_mailbox_post(&link->client->loop->mailbox, task);
 }

@@ -159,6 +159,17 @@ def test_a_message_with_an_order_key_never_leaves_its_queue(world):
 
 
 @either_way
+def test_retries_wait_for_the_route_to_name_a_new_master(world):
+    def step_down(_):
+        world.namesrv.serve_route(route({"a": world.b.address}))
+        return Command(Response.SERVICE_NOT_AVAILABLE)
+
+    world.a.on_send(step_down)
+    world.producer(retryTimesWhenSendFailed=12).send("t", order_key="k")
+    assert len(world.b.got(*SENDS)) == 1
+
+
+@either_way
 def test_an_ordered_topic_keeps_its_queues_while_a_broker_is_away(world):
     world.namesrv.serve_route(route({"a": world.a.address}, 2, orderTopicConf="gone:1;a:2"))
     producer = world.producer()

@@ -11,10 +11,11 @@ from pathlib import Path
 import pytest
 
 from support.certificates import make_certificate
+from support.consumers import Consumer
 from support.mock import Mock, route
 from support.producers import Failed, Producer
 from support.servers import APACHE, SOURCE_DIR, Servers
-from support.wire import Connection, pull_request
+from support.wire import Connection, as_text, pull_request
 from system.test_client_producer import BROKER_SETTINGS, Cluster, TestSending
 
 __all__ = ["TestSending"]
@@ -97,6 +98,20 @@ def test_the_acl_admits_only_the_right_secret_to_the_right_topic(guarded):
     ]:
         with pytest.raises(Failed, match=f"EDENIED.*{complaint}"):
             send(guarded, topic, settings)
+
+
+def test_a_consumer_works_behind_the_acl_and_tls(guarded, tmp_path):
+    guarded.create_topic("consumed", 2)
+    bodies = [f"{n} " * 500 for n in range(200)]
+    with Producer(guarded.settings) as producer:
+        producer.send_all(({"topic": "consumed", "body": body} for body in bodies), "batch")
+    settings = {key: as_text(value) for key, value in guarded.settings.items()}
+    with Consumer(tmp_path / "consumer.log") as consumer:
+        consumer.create(consumerGroup="g", consumeFromWhere="CONSUME_FROM_FIRST_OFFSET", **settings)
+        consumer.subscribe("consumed").start("orderly")
+        wanted = [body.encode() for body in bodies]
+        assert consumer.wait_for(wanted) == wanted
+        consumer.close()
 
 
 def test_each_end_must_know_the_others_certificate(guarded):
