@@ -174,7 +174,7 @@ void rj_settings_print(rj_settings *settings, rj_buf *out)
         out->failed |= value.failed;
         rj_buf_printf(out, "%s=", setting->option->key);
         bool is_hidden = setting->option->is_secret && value.size > 0;
-        rj_properties_add_value(out, is_hidden ? RJ_STR("******") : rj_buf_str(&value));
+        rj_properties_add_value(out, is_hidden ? RJ_STR(RJ_HIDDEN_VALUE) : rj_buf_str(&value));
         rj_buf_add_text(out, "\n");
     }
     pthread_mutex_unlock(&settings->mutex);

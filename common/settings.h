@@ -11,6 +11,8 @@
 
 enum { RJ_SETTINGS_MAX_BYTES = 1 << 20 }; /* Of the file, and of an update. */
 
+#define RJ_HIDDEN_VALUE "******" /* Printed in place of a secret. */
+
 typedef struct rj_settings rj_settings;
 
 struct rj_settings_section {

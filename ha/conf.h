@@ -28,7 +28,7 @@ enum { RJ_REPLICAS_MAX = 16 }; /* In one group, its master included. */
       "The copies that a SYNC_MASTER waits for, its own included; never fewer than 2", .min = 1, \
       .max = RJ_REPLICAS_MAX, .live = true) \
     X(INT, slave_timeout_ms, "slaveTimeout", "3000", "Milliseconds that a send waits for slaves", \
-      .min = 1, .max = 3600000, .live = true) \
+      .min = 1, .max = INT32_MAX, .live = true) \
     X(BOOL, reads_from_slaves, "slaveReadEnable", "false", \
       "Send consumers that are far behind to a slave", .live = true) \
     X(TEXT, etcd_endpoints, "etcdEndpoints", "", \
@@ -43,7 +43,7 @@ enum { RJ_REPLICAS_MAX = 16 }; /* In one group, its master included. */
       .max = RJ_REPLICAS_MAX) \
     X(INT, lag_max_ms, "haMaxTimeSlaveNotCatchup", "1500", \
       "Under failover, the milliseconds of lag after which a slave leaves the in-sync set", \
-      .min = 500, .max = 3600000, .live = true)
+      .min = 1, .max = INT32_MAX, .live = true)
 /* clang-format on */
 
 struct rj_ha_conf {

@@ -269,6 +269,14 @@ static rj_status check_master_address(struct rj_broker_settings *s, const char *
     return RJ_OK;
 }
 
+static rj_status check_secret(struct rj_broker_settings *s, const char *key, rj_error *err)
+{
+    if (strcmp(s->ha.secret, RJ_HIDDEN_VALUE) == 0)
+        return rj_error_set(err, RJ_EINVAL,
+                            "%s is what -p prints in its place; write the secret itself", key);
+    return RJ_OK;
+}
+
 static rj_status finish(const rj_settings *source, void *context, rj_error *err)
 {
     /* In order: a step may use what an earlier one has settled. */
@@ -289,6 +297,7 @@ static rj_status finish(const rj_settings *source, void *context, rj_error *err)
         {"haListenPort", finish_ha_port},
         {"brokerIP2", finish_ha_host},
         {"haMasterAddress", check_master_address},
+        {"haSecret", check_secret},
     };
     for (size_t i = 0; i < RJ_COUNT(steps); i++) {
         rj_status rc = steps[i].run(context, steps[i].key, err);

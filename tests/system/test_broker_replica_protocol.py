@@ -249,6 +249,7 @@ def test_a_classic_slave_whose_position_has_expired_is_dropped_with_a_reason(ram
         ({"brokerRole": "SYNC_MASTER", "haListenPort": -1}, "needs its slaves"),
         ({"etcdEndpoints": "127.0.0.1:2379"}, "as http://host:port"),
         ({"etcdEndpoints": "http://127.0.0.1:1,http://127.0.0.1:2"}, "with ';' between them"),
+        ({"haSecret": "******"}, "write the secret itself"),
         ({"enableControllerMode": True}, "set etcdEndpoints"),
     ],
 )
