@@ -29,6 +29,7 @@ struct recovery {
     rj_store *store;
     int64_t limit; /* The log is cut here, at the latest. */
     int64_t replay_from;
+    bool keeps_end; /* So the topics and offsets that a replica has ahead of its log stay. */
     rj_buf cuts;
     rj_buf emptied;
     rj_buf hashes;
@@ -314,11 +315,13 @@ static void restore_numbering(struct recovery *recovery)
 static rj_status recover(struct recovery *recovery, rj_error *err)
 {
     rj_store *store = recovery->store;
+    /* Records that had no topic when they came gave no keys either. */
+    int64_t unindexed = RJ_MIN(recovery->replay_from, recovery->limit);
     recovery->replay_from =
         RJ_MAX(RJ_MIN(recovery->replay_from, store->checkpoint.applied), store->log.start);
     RJ_TRY(rewind_queues(recovery, err));
     /* The keys in memory are dropped, since the replay brings them again. */
-    RJ_TRY(rj_keys_rewind(store, RJ_MIN(store->indexed_log_offset, recovery->limit), err));
+    RJ_TRY(rj_keys_rewind(store, RJ_MIN(store->indexed_log_offset, unindexed), err));
     if (store->conf->index_enabled)
         recovery->replay_from =
             RJ_MAX(RJ_MIN(recovery->replay_from, store->indexed_log_offset), store->log.start);
@@ -338,9 +341,11 @@ static rj_status recover(struct recovery *recovery, rj_error *err)
     /* All that pointed past the end is pulled back before a new record can take that place. */
     RJ_TRY(rj_stamps_set_from(store, end, true, err));
     RJ_TRY(rj_keys_rewind(store, end, err));
-    RJ_TRY(rj_catalog_clamp(store, end, err));
     store->cold_log_offset = 0;
-    RJ_TRY(rj_offsets_clamp(store, err));
+    if (!recovery->keeps_end) {
+        RJ_TRY(rj_catalog_clamp(store, end, err));
+        RJ_TRY(rj_offsets_clamp(store, err));
+    }
     store->checkpoint_kick_offset = end + RJ_CHECKPOINT_LOG_BYTES;
     /* No later replay could find the numbering that was restored. */
     return recovery->emptied.size > 0 ? rj_checkpoint_locked(store, RJ_FILE_LONG_TAILS, err)
@@ -350,7 +355,8 @@ static rj_status recover(struct recovery *recovery, rj_error *err)
 /* The replay begins at `from`, at the latest. */
 static rj_status recover_to(rj_store *store, int64_t from, int64_t limit, rj_error *err)
 {
-    struct recovery recovery = {.store = store, .limit = limit, .replay_from = from};
+    struct recovery recovery = {
+        .store = store, .limit = limit, .replay_from = from, .keeps_end = limit == store->written};
     rj_status rc = recover(&recovery, err);
     rj_buf_free(&recovery.emptied);
     rj_buf_free(&recovery.hashes);
