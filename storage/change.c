@@ -16,7 +16,7 @@ static const struct {
     [RJ_CHANGE_TOPIC] = {6, true, false},  [RJ_CHANGE_TOPIC_GONE] = {0, true, false},
     [RJ_CHANGE_GROUP] = {0, true, false},  [RJ_CHANGE_GROUP_GONE] = {1, true, false},
     [RJ_CHANGE_OFFSET] = {2, true, true},  [RJ_CHANGE_OFFSET_TAKEN] = {2, true, true},
-    [RJ_CHANGE_LEASE] = {2, false, false}, [RJ_CHANGE_FLOOR] = {3, true, true},
+    [RJ_CHANGE_LEASE] = {2, false, false}, [RJ_CHANGE_FLOOR] = {4, true, true},
     [RJ_CHANGE_LEVEL] = {2, false, false},
 };
 

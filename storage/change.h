@@ -16,7 +16,7 @@ enum rj_change_kind {
     RJ_CHANGE_OFFSET,       /* Topic; group; queue id, queue offset. */
     RJ_CHANGE_OFFSET_TAKEN, /* The same: the master has saved what the replica told it. */
     RJ_CHANGE_LEASE,        /* -; note; id, time. */
-    RJ_CHANGE_FLOOR,        /* Topic; -; queue id, floor, the topic's creation offset. */
+    RJ_CHANGE_FLOOR,        /* Topic; -; queue id, floor, the topic's creation offset, end. */
     RJ_CHANGE_PENDING,      /* -; a row of the set of waiting records. */
     RJ_CHANGE_LEVEL,        /* -; -; the log offset of those rows, the bytes that wait. */
     RJ_CHANGE_KINDS,

@@ -46,7 +46,7 @@ static void list_queues(const struct rj_topic *topic, rj_buf *offsets, rj_buf *f
             rj_change_put(offsets, &change);
         }
         struct rj_change change = rj_floor_change(queue);
-        if (queue->entries.floor > 0)
+        if (queue->entries.next > 0)
             rj_change_put(floors, &change);
     }
 }

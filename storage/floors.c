@@ -71,17 +71,17 @@ static void raise_floor(rj_store *store, struct rj_topic *topic, int32_t queue_i
 
 rj_status rj_floors_follow(rj_store *store, const struct rj_change *change, rj_error *err)
 {
-    int64_t floor = change->numbers[1];
+    int64_t floor = change->numbers[1], end = change->numbers[3];
     rj_state_lock(store);
     struct rj_topic *topic = rj_topic_find(store, change->name);
     bool is_known = topic && topic->created_log_offset == change->numbers[2];
     struct rj_queue *queue = is_known ? rj_queue_get(topic, (int32_t)change->numbers[0]) : NULL;
-    if (queue && floor > queue->entries.floor) {
+    if (queue && (floor > queue->entries.floor || end > queue->entries.next)) {
         struct rj_consume_queue *entries = &queue->entries;
-        /* Its records were all gone before this replica came, and its numbering must go on. */
-        if (floor > entries->next && entries->filed == entries->next)
-            rj_consume_queue_restart(entries, floor);
-        entries->floor = RJ_MIN(floor, entries->next);
+        /* This replica's log begins after all its records, and its numbering must go on. */
+        if (end > entries->next && entries->filed == entries->next)
+            rj_consume_queue_restart(entries, end);
+        entries->floor = RJ_MAX(entries->floor, RJ_MIN(floor, entries->next));
         queue->row_stale = true;
         rj_queue_mark_unfiled(store, queue);
     }

@@ -21,10 +21,11 @@ rj_status rj_floors_raise_to_time(rj_store *store, struct rj_topic *topic, int64
 static inline struct rj_change rj_floor_change(const struct rj_queue *queue)
 {
     const struct rj_topic *topic = queue->topic;
-    return (struct rj_change){RJ_CHANGE_FLOOR,
-                              topic->name,
-                              RJ_NO_STR,
-                              {queue->id, queue->entries.floor, topic->created_log_offset}};
+    return (struct rj_change){
+        RJ_CHANGE_FLOOR,
+        topic->name,
+        RJ_NO_STR,
+        {queue->id, queue->entries.floor, topic->created_log_offset, queue->entries.next}};
 }
 
 /* On a replica: takes over such a floor of the master's. */

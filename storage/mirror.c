@@ -1,5 +1,6 @@
 #include "storage/mirror.h"
 
+#include "storage/checkpoint.h"
 #include "storage/engine.h"
 #include "storage/floors.h"
 #include "storage/leases.h"
@@ -203,6 +204,8 @@ static rj_status reach_level(struct rj_mirror *mirror, const struct rj_change *l
     RJ_TRY(rj_pending_replace(mirror->store, rj_buf_str(&mirror->pending_rows), level->numbers[1],
                               err));
     rj_buf_free(&mirror->pending_rows);
+    /* It may be promoted from now on, and no replay would find the floors or the numbering. */
+    RJ_TRY(rj_checkpoint(mirror->store, RJ_FILE_LONG_TAILS, err));
     mirror->is_level = true;
     return RJ_OK;
 }
