@@ -3,7 +3,7 @@
 #include "storage/append.h"
 #include "storage/flush.h"
 
-enum { BATCH_BYTES = 1 << 20 };
+enum { BATCH_BYTES = 1 << 20, CONFIRM_PATIENCE_MS = 1000, CONFIRM_POLL_MS = 5 };
 
 void rj_store_allow_carrying(rj_store *store)
 {
@@ -117,7 +117,15 @@ rj_status rj_carry_past(rj_store *store, int64_t log_offset, bool *is_clear, rj_
             RJ_TRY(rj_carry_line(store, line, RJ_LINE_LENGTH, log_offset, err));
         RJ_TRY(has_waiter_below(store, line, log_offset, &has, err));
     }
-    *is_clear = !has;
-    /* Whatever has settled them must not be lost once they are gone. */
-    return has ? RJ_OK : rj_flush(store, err);
+    *is_clear = false;
+    if (has)
+        return RJ_OK;
+    /* Whatever has settled them must not be lost, or cut off, once they are gone. */
+    int64_t settled_below = store->pending.settled_below;
+    RJ_TRY(rj_flush(store, err));
+    for (int waited_ms = 0; store->confirmed < settled_below && waited_ms < CONFIRM_PATIENCE_MS &&
+                            rj_worker_pause(&store->cleaner, CONFIRM_POLL_MS);)
+        waited_ms += CONFIRM_POLL_MS;
+    *is_clear = store->confirmed >= settled_below;
+    return RJ_OK;
 }

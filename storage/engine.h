@@ -74,6 +74,7 @@ struct rj_pending {
     struct rj_pending_set set;
     _Atomic int64_t bytes;
     int64_t saved_log_offset;
+    _Atomic int64_t settled_below; /* No record from here on settles one. */
     atomic_bool may_carry;
 };
 
@@ -93,7 +94,7 @@ struct rj_store {
     _Atomic int64_t written, synced, confirmed;
     _Atomic int64_t confirm_limit; /* How far the replicas allow; changed under the state lock. */
     atomic_bool is_replica;
-    atomic_bool damaged;            /* A read has met a bad record. */
+    atomic_bool damaged;            /* A read has met a bad record, or one is missing. */
     _Atomic int64_t appended_count; /* Messages, since opening. */
     _Atomic int64_t sync_count;
 

@@ -75,6 +75,9 @@ void rj_pending_apply(rj_store *store, const struct rj_digest *digest)
     int64_t log_offset = digest->entry.log_offset;
     if (digest->pinned)
         rj_pending_page_find(&pending->set, digest->waiting_id)->pins--;
+    if (digest->settles)
+        pending->settled_below =
+            RJ_MAX(pending->settled_below, log_offset + digest->entry.size_bytes);
     if (log_offset < pending->saved_log_offset)
         return;
     if (digest->pinned)
@@ -198,6 +201,24 @@ static bool has_just(const struct rj_pending_set *set, const struct rj_pending_s
     return set->count == wanted->count;
 }
 
+/* A replica lets a settled record expire, and a truncation may then take back what settled it. */
+static rj_status check_records_are_here(rj_store *store, const struct rj_pending_set *set,
+                                        rj_error *err)
+{
+    for (rj_pending_id id = 0; (id = rj_pending_set_next(set, id)) < RJ_PENDING_END;
+         id = rj_pending_id_of(rj_line_of(id) + 1, 0)) {
+        int line = rj_line_of(id);
+        const struct rj_topic *topic = rj_topic_find(store, rj_topic_of_line(line));
+        const struct rj_queue *queue = topic ? rj_queue_find(topic, rj_queue_of_line(line)) : NULL;
+        if (queue && rj_place_of(id) < queue->entries.floor) {
+            store->damaged = true;
+            return rj_error_set(err, RJ_ECORRUPT,
+                                "a message that waits on the master has expired here");
+        }
+    }
+    return RJ_OK;
+}
+
 /* Leaves the old set in `set`. */
 static rj_status install(rj_store *store, struct rj_pending_set *set, int64_t bytes, rj_error *err)
 {
@@ -225,7 +246,9 @@ rj_status rj_pending_replace(rj_store *store, rj_str rows, int64_t bytes, rj_err
         rc = load_row(&set, (rj_str){rows.data + at, KEY_BYTES},
                       (rj_str){rows.data + at + KEY_BYTES, BITS_BYTES}, err);
     rj_state_lock(store);
-    bool differs = !has_just(&store->pending.set, &set);
+    if (rc == RJ_OK)
+        rc = check_records_are_here(store, &set, err);
+    bool differs = !has_just(&store->pending.set, &set) || store->pending.bytes != bytes;
     rj_state_unlock(store);
     if (rc == RJ_OK && (differs || rj_apache_trail_exists(store))) {
         pthread_mutex_lock(&store->checkpoint_lock);
@@ -276,6 +299,7 @@ rj_status rj_pending_undo(rj_store *store, int64_t log_offset, rj_error *err)
     rj_scan_free(&scan);
     rj_state_lock(store);
     store->pending.saved_log_offset = log_offset;
+    store->pending.settled_below = RJ_MIN(store->pending.settled_below, log_offset);
     rj_state_unlock(store);
     return rc == RJ_ENOTFOUND ? RJ_OK : rc;
 }

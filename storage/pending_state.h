@@ -33,7 +33,8 @@ rj_status rj_pending_load(rj_store *store, rj_txn *txn, rj_error *err);
 
 /* A replica cannot tell from the log what Apache has settled, so it is given the whole set. The
  * first adds its rows as changes, under the state lock. The second is for the replica's writer,
- * once its log ends where the master's did. */
+ * once its log ends where the master's did; if it lacks one of the records, it counts as damaged.
+ */
 void rj_pending_describe(const rj_store *store, rj_buf *changes);
 rj_status rj_pending_replace(rj_store *store, rj_str rows, int64_t bytes, rj_error *err);
 
