@@ -6,6 +6,7 @@ import signal
 from contextlib import ExitStack
 
 from support.etcd import Etcd
+from support.replicas import PROMOTE, REPLICA_STATUS
 from support.servers import Broker, NameServer
 from support.waiting import wait_until
 from support.wire import Connection, request
@@ -13,9 +14,8 @@ from support.wire import Connection, request
 from .disk import Disk, mount_tmpfs
 from .network import Network
 
-PROMOTE = 29001
-REPLICATION_STATUS = 29002
 LEASE_S = 2
+ETCD_KEYS = [f"/ramjet/DefaultCluster/broker-a/{name}" for name in ("master", "state")]
 TOPIC = "faults"
 QUEUES = 2
 
@@ -49,27 +49,26 @@ class Member(Broker):
     def __str__(self):
         return self.host.name
 
-    @property
-    def started(self):
-        return self._process is not None
+    def check_alive(self):
+        if self._process is not None and not self.running:
+            raise self._failure(f"exited by itself with {self.wait_exit()}")
 
     def connect(self, timeout_s=20):
         return Connection(self.port, timeout_s=timeout_s, host=self.host.control_ip)
 
     def status(self):
         """What it says of its replication, or nothing if it does not answer."""
-        if self.started and not self.running:
-            raise self._failure(f"exited by itself with {self.wait_exit()}")
+        self.check_alive()
         if self.paused:
             return {}
         try:
             with self.connect(timeout_s=2) as connection:
-                return connection.call(request(REPLICATION_STATUS)).ok().json()
+                return connection.call(request(REPLICA_STATUS)).ok().json()
         except OSError:
             return {}
 
-    def promote(self, force=False):
-        with self.connect() as connection:
+    def promote(self, force=False, timeout_s=20):
+        with self.connect(timeout_s) as connection:
             return connection.call(request(PROMOTE, force=force or None))
 
     def pause(self):
@@ -152,12 +151,15 @@ class Group(ExitStack):
             self.etcd.resume()
         else:
             self.etcd.launch()
-        for server in (*self.namesrvs, *self.members):
-            if not server.running:
-                server.launch()
+        for namesrv in self.namesrvs:
+            if not namesrv.running:
+                namesrv.launch()
         for member in self.members:
+            member.check_alive()
             if member.paused:
                 member.resume()
+            elif not member.running:
+                member.launch()
 
     def wait(self, what, probe):
         try:

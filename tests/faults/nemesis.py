@@ -5,8 +5,9 @@ are scheduled, so a run with the same seed is alike and not the same.
 """
 
 import time
+from contextlib import suppress
 
-from .group import LEASE_S
+from .group import ETCD_KEYS, LEASE_S
 
 FAULTS = {}
 
@@ -231,6 +232,16 @@ def lose_etcd_and_master(bout):
 
 
 @fault
+def wipe_etcd(bout):
+    """The master must put the group's state back."""
+    etcd = bout.group.etcd
+    etcd.kill()
+    etcd.wipe()
+    etcd.start()
+    bout.group.wait("the state to be restored", lambda: all(map(etcd.get, ETCD_KEYS)))
+
+
+@fault
 def wipe_master(bout):
     """It is back at once, empty, under its old name."""
     bout.wipe(bout.master)
@@ -254,8 +265,14 @@ def wipe_slave_and_kill_master(bout):
 @fault
 def hand_over(bout):
     bout.note(f"promote {bout.slave}")
-    bout.slave.promote().ok()
+    bout.group.wait("the handover to be accepted", lambda: _is_promoted(bout.slave))
     bout.await_successor()
+
+
+def _is_promoted(slave):
+    """A busy machine can keep it out of the set for a moment."""
+    with suppress(ConnectionError):
+        return slave.status().get("writable") or slave.promote().code == 0
 
 
 @fault
@@ -291,6 +308,28 @@ def power_cut_all(bout):
     bout.cut_power(*bout.group.members)
     for server in (bout.group.etcd, *bout.group.namesrvs):
         server.kill()
+
+
+@fault
+def storm(bout):
+    """Faults that take no bytes, on top of each other and in the midst of recoveries."""
+    group, chance = bout.group, bout.chance
+    for _ in range(10):
+        member, peer = chance.sample(group.members, 2)
+        blow = chance.choice(["heal", "heal", "kill", "pause", "cut", "cut etcd", "promote"])
+        if blow == "heal":
+            bout.note("heal")
+            group.heal()
+        elif blow.startswith("cut"):
+            far = group.etcd_host if blow == "cut etcd" else peer
+            bout.cut([member], [far], both_ways=chance.random() < 0.5)
+        elif member.running and blow == "promote":
+            bout.note(f"promote {member}")
+            with suppress(OSError):
+                member.promote(timeout_s=0.5)  # It may well be refused.
+        elif member.running:
+            (bout.kill if blow == "kill" else bout.pause)(member)
+        bout.linger(most_s=LEASE_S * 0.75)
 
 
 def force_promotion(bout):

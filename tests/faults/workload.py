@@ -133,15 +133,20 @@ class Workload:
                 self._note_read(name, Place(message.queue.id, message.offset), message.body)
             return messages
 
+        patience_s = STARVED_S
         while not self._reads_end.wait(PAUSE_S):
             try:
                 consumer = self._open(client, "push", **identity, **SUBSCRIPTION)
             except ClientError:  # It has found no route.
                 continue
-            fed = time.monotonic()
-            while not self._reads_end.wait(2 * PAUSE_S) and time.monotonic() < fed + STARVED_S:
+            end = time.monotonic() + patience_s
+            patience_s = min(
+                2 * patience_s, 4 * STARVED_S
+            )  # On a busy machine it may need longer to get going.
+            while not self._reads_end.wait(2 * PAUSE_S) and time.monotonic() < end:
                 if note(consumer.take()):
-                    fed = time.monotonic()
+                    patience_s = STARVED_S
+                    end = time.monotonic() + STARVED_S
             note(consumer.close_and_take())
 
     def _write(self, member):
