@@ -47,6 +47,12 @@ def move_compilers(pid: int, core: int) -> None:
         os.sched_setaffinity(tid, {core})
 
 
+def move(pid: int, cores: set[int]) -> None:
+    for tid, _ in _each_thread(pid, "comm"):
+        with suppress(ProcessLookupError):
+            os.sched_setaffinity(tid, cores)
+
+
 def _each_thread(pid: int, name: str) -> Iterator[tuple[int, str]]:
     for task in Path(f"/proc/{pid}/task").iterdir():
         with suppress(FileNotFoundError, ProcessLookupError):  # The thread has just ended.

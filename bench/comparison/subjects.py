@@ -75,10 +75,15 @@ class BrokerSubject(Subject):
     is_broker = True
 
     def __init__(
-        self, name: str, directory: Path, core: int, apache_settings: Mapping[str, object]
+        self,
+        name: str,
+        directory: Path,
+        core: int,
+        apache_settings: Mapping[str, object],
+        **settings: object,
     ) -> None:
         self.name = name
-        self._broker = Broker(name, directory, **BROKER_SETTINGS)
+        self._broker = Broker(name, directory, **BROKER_SETTINGS, **settings)
         self._broker.wrapper = pinned(core)
         self.port = self._broker.port
         self.label = "Ramjet"
