@@ -193,8 +193,9 @@ static rj_status find_first_op(const struct review *review, int64_t *first, rj_e
     int64_t log_offset, place = RJ_MAX(rj_line_front(store, RJ_LINE_HALVES) - LOOK_BACK_HALVES,
                                        rj_line_range(store, RJ_LINE_HALVES).min);
     RJ_TRY(rj_store_log_offset_at(store, halves, 0, place, &log_offset, err));
-    RJ_TRY(rj_store_search_log_offset(store, ops, 0, RJ_MAX(log_offset, review->turn.log_offset),
-                                      first, err));
+    if (!review->turn.is_from_master) /* A master goes on copying after a slave has looked. */
+        log_offset = RJ_MAX(log_offset, review->turn.log_offset);
+    RJ_TRY(rj_store_search_log_offset(store, ops, 0, log_offset, first, err));
     *first = RJ_MIN(*first, rj_apache_checked_offset(store, ops->name));
     return RJ_OK;
 }

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
+from .codes import Request
 from .waiters import (
     COMMIT,
     PRODUCERS,
@@ -18,7 +19,7 @@ from .waiters import (
     verdict_request,
 )
 from .waiting import wait_until
-from .wire import Command, Connection, producer_heartbeat_request, send_request
+from .wire import Command, Connection, producer_heartbeat_request, request, send_request
 
 TOPIC = "waited"
 HALVES = "RMQ_SYS_TRANS_HALF_TOPIC"
@@ -41,6 +42,18 @@ APACHE_SETTINGS: dict[str, object] = {
     "timerRollWindowSlot": 3,
     "recallMessageEnable": True,
 }
+
+
+def make_a_topic_anew(connection: Connection) -> None:
+    def fill(*bodies: bytes) -> None:
+        connection.call(request(Request.DELETE_TOPIC_IN_BROKER, topic="anew")).ok()
+        connection.create_topic("anew")
+        for body in bodies:
+            connection.send("anew", body)
+        wait_until("dispatch", lambda: connection.max_offset("anew") == len(bodies))
+
+    fill(*[b"old"] * 5)
+    fill(b"new")
 
 
 class Waiters:

@@ -157,7 +157,9 @@ def test_offsets_committed_on_the_slave_reach_a_master_that_returns(master, slav
     master.start()
     expected = {"t@g": {"0": 6, "1": 9, "2": 1, "3": 6}}
     wait_until("the master to have them", lambda: master.offsets == expected)
-    wait_until("the slave too", lambda: ask(slave, GET_ALL_OFFSETS).json()["offsetTable"] == expected)
+    wait_until(
+        "the slave too", lambda: ask(slave, GET_ALL_OFFSETS).json()["offsetTable"] == expected
+    )
     master.offsets["t@g"]["0"] = 0
     wait_polled(master)
     assert ask(slave, GET_ALL_OFFSETS).json()["offsetTable"]["t@g"]["0"] == 0

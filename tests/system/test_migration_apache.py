@@ -5,7 +5,7 @@ from contextlib import contextmanager
 import pytest
 
 from support.codes import Request, Response
-from support.handover import APACHE_SETTINGS, SHARED_SETTINGS, Waiters
+from support.handover import APACHE_SETTINGS, SHARED_SETTINGS, Waiters, make_a_topic_anew
 from support.load import Load
 from support.waiting import wait_until
 from support.wire import dump_json, request, send_request
@@ -85,15 +85,6 @@ def files_only_apache_uses(store):
         and path.relative_to(store).parts[0] not in ours
         and not path.name.startswith(tables)
     }
-
-
-def make_a_topic_anew(connection):
-    for bodies in ([b"old"] * 5, [b"new"]):
-        connection.call(request(Request.DELETE_TOPIC_IN_BROKER, topic="anew")).ok()
-        connection.create_topic("anew")
-        for body in bodies:
-            connection.send("anew", body)
-        wait_until("dispatch", lambda sent=bodies: connection.max_offset("anew") == len(sent))
 
 
 @each_apache

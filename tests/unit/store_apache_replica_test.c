@@ -98,6 +98,26 @@ START_TEST(what_ramjet_once_settled_in_the_masters_log_stays_settled)
 }
 END_TEST
 
+START_TEST(a_verdict_holds_for_copies_that_come_after_a_restart)
+{
+    begin_apache("T");
+    apache_waiter(HALVES, 0, "a", NULL);
+    apache_op(0, "0");
+    int64_t restart = apache.log_end;
+    apache_waiter(HALVES, 1, "a", PAIRS(CHECKED));
+    become_slave();
+    receive_up_to(restart);
+    close_store();
+    open_store();
+    EXPECT_OK(rj_apache_trail_begin(store, &err));
+    receive_up_to(apache.log_end);
+    EXPECT_OK(rj_apache_trail_advance(store, &(struct rj_apache_progress){{1}, 1, 0}, 0, &err));
+    close_store();
+    open_store();
+    EXPECT_LINE(HALVES, "AA");
+}
+END_TEST
+
 START_TEST(a_stopped_slave_leaves_apache_every_timer_that_may_wait)
 {
     follow_all_kinds();
@@ -379,6 +399,7 @@ void unit_suite(TCase *tests)
     use_store_fixture(tests);
     tcase_add_loop_test(tests, a_slave_adopts_by_its_masters_progress_however_it_ended, 0, 3);
     tcase_add_test(tests, what_ramjet_once_settled_in_the_masters_log_stays_settled);
+    tcase_add_test(tests, a_verdict_holds_for_copies_that_come_after_a_restart);
     tcase_add_test(tests, a_stopped_slave_leaves_apache_every_timer_that_may_wait);
     tcase_add_test(tests, progress_past_the_end_of_a_line_settles_nothing);
     tcase_add_test(tests, what_has_left_the_masters_log_pins_no_segment);
