@@ -13,7 +13,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-enum { SYNC_US = 2000, ALL_FILES = 0 };
+enum { SYNC_US = 5000, ALL_FILES = 0 };
 
 struct entry {
     int64_t is_sync;
