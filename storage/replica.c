@@ -23,6 +23,9 @@ struct rj_log_state rj_store_log_state(const rj_store *store)
 void rj_store_limit_confirmed(rj_store *store, int64_t log_offset)
 {
     rj_state_lock(store);
+    /* Past the end, another master's records may come, which it neither covers nor bounds. */
+    if (log_offset != INT64_MAX)
+        log_offset = RJ_MIN(log_offset, store->written);
     store->confirm_limit = RJ_MAX(log_offset, store->confirmed);
     rj_advance_confirmed(store);
     rj_state_unlock(store);
