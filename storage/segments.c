@@ -239,8 +239,10 @@ rj_status rj_commitlog_drop_first(struct rj_commitlog *log, int64_t patience_ms,
 rj_status rj_commitlog_move(struct rj_commitlog *log, int64_t start, rj_error *err)
 {
     rj_commitlog_forget_writes(log);
-    rj_status rc = RJ_OK;
+    /* What a failed deletion or creation has left would be taken for a part of the new log. */
+    RJ_TRY(rj_commitlog_finish_drops(log, err));
     pthread_mutex_lock(&log->prepare_lock);
+    rj_status rc = remove_segment(log, log->allocated, err);
     while (log->allocated > log->start && rc == RJ_OK)
         rc = remove_segment(log, log->allocated -= log->segment_bytes, err);
     if (rc == RJ_OK)
