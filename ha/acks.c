@@ -121,7 +121,8 @@ void rj_acks_attach(rj_ha *ha, struct rj_follower *follower, int64_t reported)
 {
     pthread_mutex_lock(&ha->lock);
     RJ_LIST_EACH (struct rj_follower, other, &ha->followers, link) {
-        if (strcmp(other->member.address, follower->member.address) == 0) {
+        if (strcmp(other->member.address, follower->member.address) == 0 ||
+            (ha->fails_over && rj_replica_equal(&other->member, &follower->member))) {
             rj_list_remove(&other->link);
             other->dismiss(other);
         }
@@ -154,6 +155,8 @@ void rj_acks_note(rj_ha *ha, struct rj_follower *follower, int64_t reported, int
 
 rj_status rj_acks_await(rj_ha *ha, int64_t log_offset, rj_error *err)
 {
+    if (ha->role == RJ_ASYNC_MASTER)
+        return RJ_OK;
     int64_t deadline_ms = rj_monotonic_ms() + ha->conf->slave_timeout_ms;
     pthread_mutex_lock(&ha->lock);
     while (rj_store_log_state(ha->store).confirmed < log_offset &&
@@ -220,10 +223,12 @@ bool rj_acks_propose(rj_ha *ha, struct rj_set *set)
         if (seat->state == RJ_SEAT_JOINING && keeps_up && may_join(ha, follower))
             seat->state = RJ_SEAT_PROPOSED;
         is_due |= seat->state == RJ_SEAT_PROPOSED;
-        if (seat->state != RJ_SEAT_JOINING && keeps_up)
-            set->members[set->count++] = seat->member;
-        else if (seat->state == RJ_SEAT_TAKEN)
+        if (seat->state != RJ_SEAT_JOINING && keeps_up) {
+            is_due |= strcmp(follower->member.address, seat->member.address) != 0;
+            set->members[set->count++] = follower->member;
+        } else if (seat->state == RJ_SEAT_TAKEN) {
             laggards.members[laggards.count++] = seat->member;
+        }
     }
     pthread_mutex_unlock(&ha->lock);
     if ((int64_t)set->count >= ha->conf->set_min)

@@ -7,11 +7,12 @@
 #include "ha/register.h"
 #include "ha/token.h"
 #include "storage/flush.h"
+#include "storage/replica.h"
 
 enum {
     ROUND_MS = 200,
-    LONELY_MS = 5000, /* A master that no slave reaches for this long lets another try, */
-    YIELD_MS = 1500,  /* for this long. */
+    UNFIT_MS = 5000, /* A master that is unfit for this long lets another try, */
+    YIELD_MS = 1500, /* for this long. */
 };
 
 struct rj_election {
@@ -24,7 +25,8 @@ struct rj_election {
     int64_t run;
     struct rj_group_view view;
     struct rj_group_view ruled; /* As of the master's last look at its own state. */
-    int64_t attended_ms;
+    int64_t fit_ms, kept;       /* A master's, as of the last round. */
+    int64_t leased_ms;          /* When a slave last saw a master's lease. */
     bool is_deposed;
 };
 
@@ -57,14 +59,14 @@ static void seat_set(rj_election *election)
 static rj_status assume(rj_election *election, rj_error *err)
 {
     seat_set(election);
-    election->attended_ms = rj_monotonic_ms();
+    election->fit_ms = rj_monotonic_ms();
     rj_status rc = election->setup.lead(election->setup.context, election->view.state.term, err);
     if (rc != RJ_OK)
         depose(election, err->text);
     return rc;
 }
 
-/* etcd has been emptied, or restored from a backup. Its set may name replicas that have since
+/* etcd has been emptied, or put back to an earlier epoch. Its set may name replicas that have since
  * fallen behind. */
 static bool is_forgotten(const rj_election *election)
 {
@@ -100,6 +102,13 @@ static rj_status campaign(rj_election *election, bool needs_vacancy, rj_error *e
     return assume(election, err);
 }
 
+/* Such a member lets the others go first. */
+static bool is_in_doubt(rj_ha *ha)
+{
+    struct rj_log_state log = rj_store_log_state(ha->store);
+    return log.is_damaged || (log.was_torn && !rj_ha_upstream(ha).is_level);
+}
+
 static rj_status watch(rj_election *election, rj_error *err)
 {
     rj_ha *ha = election->ha;
@@ -107,6 +116,7 @@ static rj_status watch(rj_election *election, rj_error *err)
     if (view->revision && view->state.run == election->run) /* A write that had timed out. */
         return assume(election, err);
     if (is_forgotten(election)) {
+        election->setup.follow(election->setup.context, NULL, 0, false);
         pthread_mutex_lock(&ha->history_lock);
         bool is_new = !ha->was_in_group;
         pthread_mutex_unlock(&ha->history_lock);
@@ -120,46 +130,60 @@ static rj_status watch(rj_election *election, rj_error *err)
     }
     bool was_here = strcmp(view->state.master.address, ha->self.address) == 0;
     election->setup.follow(election->setup.context, was_here ? "" : view->state.ha_address,
-                           view->state.term);
+                           view->state.term, is_eligible(election));
+    if (view->master_lease)
+        election->leased_ms = rj_monotonic_ms();
     /* The run that had this store before has ended, so its lease need not. */
-    bool succeeds_itself = rj_replica_equal(&view->state.master, &ha->self);
-    if (view->master_lease && !succeeds_itself)
+    bool needs_vacancy = ha->distrusted_term != view->state.term &&
+                         (is_in_doubt(ha) || !rj_replica_equal(&view->state.master, &ha->self));
+    if (needs_vacancy && (view->master_lease ||
+                          (is_in_doubt(ha) && rj_monotonic_ms() - election->leased_ms < YIELD_MS)))
         return RJ_OK;
     if (is_eligible(election))
-        return campaign(election, !succeeds_itself, err);
+        return campaign(election, needs_vacancy, err);
+    if (view->master_lease)
+        return RJ_OK;
     return rj_error_set(err, RJ_ENOTFOUND,
                         "the group has no master, and this slave is not in sync");
 }
 
-/* A successor could only have come from the set, and would not be copying this master. */
-static rj_status restore_state(rj_election *election, rj_error *err)
+/* With the whole set connected there can be no successor: it would have come from the set, and
+ * would not be copying this master. */
+static rj_status restore_state(rj_election *election, bool force, rj_error *err)
 {
     struct rj_attendance attendance = rj_acks_attendance(election->ha);
-    if (attendance.seats_connected < attendance.seats)
+    struct rj_group_state state = election->ruled.state;
+    if (force)
+        state.in_sync = (struct rj_set){1, {election->ha->self}};
+    else if (attendance.seats_connected < attendance.seats)
         return rj_error_set(err, RJ_ENOTFOUND,
                             "etcd has lost the group's state; it is restored once all slaves of "
-                            "the in-sync set are connected");
-    RJ_TRY(rj_register_write(&election->etcd, &election->view, &election->ruled.state, false, err));
+                            "the in-sync set are connected, or this master's promotion is forced");
+    RJ_TRY(rj_register_write(&election->etcd, &election->view, &state, false, err));
     election->ruled.revision = 0;
     seat_set(election);
     return RJ_OK;
 }
 
-/* Its slaves may well reach each other, and etcd. */
+/* Slaves that do not reach it may well reach each other; and their disks may be sound. */
 static bool should_yield(rj_election *election)
 {
     struct rj_attendance attendance = rj_acks_attendance(election->ha);
-    int64_t now_ms = rj_monotonic_ms(), lonely_ms = now_ms - election->attended_ms;
-    if (attendance.followers > 0 || attendance.seats == 0 || lonely_ms > LONELY_MS + YIELD_MS)
-        election->attended_ms = now_ms;
-    return now_ms - election->attended_ms > LONELY_MS;
+    struct rj_log_state log = rj_store_log_state(election->ha->store);
+    bool disk_hangs = log.kept < log.written && log.kept == election->kept;
+    bool is_unfit = attendance.followers == 0 || log.is_damaged || disk_hangs;
+    int64_t now_ms = rj_monotonic_ms();
+    election->kept = log.kept;
+    if (!is_unfit || attendance.seats == 0 || now_ms - election->fit_ms > UNFIT_MS + YIELD_MS)
+        election->fit_ms = now_ms;
+    return now_ms - election->fit_ms > UNFIT_MS;
 }
 
 static rj_status rule(rj_election *election, rj_error *err)
 {
     struct rj_group_view *view = &election->view;
     if (is_forgotten(election))
-        return restore_state(election, err);
+        return restore_state(election, false, err);
     if (view->state.run != election->run) {
         rj_error why;
         rj_error_format(&why, "%s has become master", view->state.master.address);
@@ -205,16 +229,24 @@ static void make_round(void *context)
     pthread_mutex_unlock(&election->lock);
 }
 
+static rj_status take_over(rj_election *election, bool force, rj_error *err)
+{
+    RJ_TRY(look(election, err));
+    if (election->is_deposed)
+        return rj_error_set(err, RJ_EINVAL, "its role is changing already");
+    if (rj_ha_is_master(election->ha))
+        return force && is_forgotten(election)
+                   ? restore_state(election, true, err)
+                   : rj_error_set(err, RJ_EINVAL, "it is the master already");
+    if (!force && !is_eligible(election))
+        return rj_error_set(err, RJ_EINVAL, "it is not in the in-sync set, so it may be behind");
+    return campaign(election, false, err);
+}
+
 rj_status rj_election_take_over(rj_election *election, bool force, rj_error *err)
 {
     pthread_mutex_lock(&election->lock);
-    rj_status rc = look(election, err);
-    if (rc == RJ_OK && (election->is_deposed || rj_ha_is_master(election->ha)))
-        rc = rj_error_set(err, RJ_EINVAL, "its role is changing already");
-    if (rc == RJ_OK && !force && !is_eligible(election))
-        rc = rj_error_set(err, RJ_EINVAL, "it is not in the in-sync set, so it may be behind");
-    if (rc == RJ_OK)
-        rc = campaign(election, false, err);
+    rj_status rc = take_over(election, force, err);
     pthread_mutex_unlock(&election->lock);
     return rc;
 }
@@ -234,6 +266,7 @@ rj_status rj_election_start(const struct rj_election_setup *setup, rj_election *
     election->setup = *setup;
     election->ha = setup->ha;
     election->run = rj_token_new();
+    election->leased_ms = rj_monotonic_ms();
     pthread_mutex_init(&election->lock, NULL);
     RJ_TRY(rj_register_open(&election->etcd, setup->ha->conf, setup->group, err));
     RJ_TRY(rj_worker_start(&election->worker, "rj-elect", ROUND_MS, make_round, election, err));

@@ -16,8 +16,8 @@ struct rj_election_setup {
     rj_ha *ha;
     const char *group;      /* CLUSTER/BROKER */
     const char *ha_address; /* For slaves. */
-    /* Copy this master, or none if the address is empty. */
-    void (*follow)(void *context, const char *ha_address, int64_t term);
+    /* Copy this master, or none if the address is empty. For NULL, etcd does not know. */
+    void (*follow)(void *context, const char *ha_address, int64_t term, bool is_seated);
     /* Stop copying, and become master. */
     rj_status (*lead)(void *context, int64_t term, rj_error *err);
     /* It is master no more, or could not become it: start again as a slave. The last call. */
@@ -30,7 +30,8 @@ rj_status rj_election_start(const struct rj_election_setup *setup, rj_election *
                             rj_error *err);
 
 /* Takes over from the master, whether that is up or not. RJ_EINVAL unless this slave is in sync, or
- * `force`; then the set begins anew, and what only others have is lost. May block. */
+ * `force`; then the set begins anew, and what only others have is lost. A master can be forced
+ * too, if etcd has lost its state. May block. */
 rj_status rj_election_take_over(rj_election *election, bool force, rj_error *err);
 
 /* A master gives up its lease, so that another need not wait. Takes NULL. */

@@ -22,13 +22,17 @@ void rj_ha_configure_store(const struct rj_ha_conf *conf, rj_store_conf *store_c
     store_conf->is_replica = rj_ha_fails_over(conf) || conf->role == RJ_SLAVE;
 }
 
-bool rj_ha_may_start_over(const struct rj_ha_conf *conf, const char *directory)
+static bool has_file(const char *directory, const char *name)
 {
     rj_path path;
+    return access(rj_path_format(&path, "%s/%s", directory, name), F_OK) == 0;
+}
+
+bool rj_ha_may_start_over(const struct rj_ha_conf *conf, const char *directory)
+{
     /* One that is about to found a group has the only copy. */
     return conf->role == RJ_SLAVE ||
-           (rj_ha_fails_over(conf) &&
-            access(rj_path_format(&path, "%s/" RJ_MEMBER_FILE, directory), F_OK) == 0);
+           (rj_ha_fails_over(conf) && has_file(directory, RJ_MEMBER_FILE));
 }
 
 static rj_status load_history(rj_ha *ha, rj_error *err)
@@ -72,6 +76,9 @@ rj_status rj_ha_open_epoch(rj_ha *ha, int64_t term, rj_error *err)
 {
     if (ha->setup.store_conf->is_replica)
         RJ_TRY(rj_store_lead(ha->store, err));
+    rj_path path;
+    if (ha->was_repaired) /* Its holes are the group's from now on. */
+        unlink(rj_path_format(&path, "%s/" RJ_REPAIRED_FILE, ha->setup.directory));
     struct rj_epoch epoch = {term, rj_token_new(), rj_store_log_state(ha->store).written};
     pthread_mutex_lock(&ha->history_lock);
     rj_epochs_open(&ha->epochs, epoch);
@@ -96,6 +103,7 @@ void rj_ha_assume(rj_ha *ha, enum rj_role role)
 static rj_status start(rj_ha *ha, rj_error *err)
 {
     RJ_TRY(load_history(ha, err));
+    ha->was_repaired = has_file(ha->setup.directory, RJ_REPAIRED_FILE);
     if (ha->fails_over)
         RJ_TRY(rj_token_check_in(&ha->setup, &ha->self.token, err));
     if (ha->setup.store_conf->is_replica) {
@@ -204,6 +212,15 @@ rj_status rj_ha_note_slave(rj_ha *ha, bool has_one, rj_error *err)
     rj_status rc = is_news ? save_history(ha, err) : RJ_OK;
     pthread_mutex_unlock(&ha->history_lock);
     return rc;
+}
+
+void rj_ha_distrust(rj_ha *ha, int64_t term)
+{
+    ha->distrusted_term = term;
+    pthread_mutex_lock(&ha->lock);
+    if (ha->elector)
+        rj_worker_kick(ha->elector);
+    pthread_mutex_unlock(&ha->lock);
 }
 
 struct rj_upstream rj_ha_upstream(rj_ha *ha)

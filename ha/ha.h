@@ -21,7 +21,7 @@ struct rj_replica {
 
 static inline bool rj_replica_equal(const struct rj_replica *a, const struct rj_replica *b)
 {
-    return a->token == b->token && strcmp(a->address, b->address) == 0;
+    return a->token == b->token; /* Addresses change, as containers move. */
 }
 
 /* What a slave has last heard of its master. */
@@ -55,12 +55,14 @@ typedef struct rj_ha {
     rj_store *store;
     bool fails_over;
     struct rj_replica self;
+    bool was_repaired; /* Before this start. As a slave it starts over. */
 
     _Atomic int role;
     _Atomic int64_t term;
-    atomic_bool has_quorum; /* As many slaves keep up as the role needs. */
-    atomic_bool has_slave;  /* One keeps up. */
-    _Atomic int64_t acked;  /* How far a SYNC_MASTER's slaves have the log; otherwise INT64_MAX. */
+    atomic_bool has_quorum;          /* As many slaves keep up as the role needs. */
+    atomic_bool has_slave;           /* One keeps up. */
+    _Atomic int64_t distrusted_term; /* Its master has been found to lack confirmed messages. */
+    _Atomic int64_t acked; /* How far a SYNC_MASTER's slaves have the log; otherwise INT64_MAX. */
 
     /* Saved in the store. */
     pthread_mutex_t history_lock; /* Held across I/O, and taken first. */
@@ -114,6 +116,9 @@ void rj_ha_copy_epochs(rj_ha *ha, struct rj_epochs *out);
 /* Once the slave's log is a prefix of its master's. Apache has none. */
 rj_status rj_ha_adopt_epochs(rj_ha *ha, const struct rj_epochs *epochs, rj_error *err);
 rj_status rj_ha_note_slave(rj_ha *ha, bool has_one, rj_error *err);
+
+/* Has this slave take over from the master of that term, if it may. */
+void rj_ha_distrust(rj_ha *ha, int64_t term);
 
 struct rj_upstream rj_ha_upstream(rj_ha *ha);
 void rj_ha_set_upstream(rj_ha *ha, const struct rj_upstream *upstream);

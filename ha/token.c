@@ -30,9 +30,11 @@ static const char *path_of(const struct rj_ha_setup *setup, rj_path *path)
     return rj_path_format(path, "%s/" RJ_MEMBER_FILE, setup->directory);
 }
 
-static rj_str line_of(int64_t token, const char *since, struct line *line)
+static rj_str line_of(const struct rj_ha_setup *setup, int64_t token, const char *since,
+                      struct line *line)
 {
-    snprintf(line->text, sizeof line->text, "%" PRId64 " %s\n", token, since);
+    snprintf(line->text, sizeof line->text, "%" PRId64 " %d %s\n", token,
+             (int)setup->conf->broker_id, since);
     return rj_str_of(line->text);
 }
 
@@ -42,7 +44,7 @@ static rj_status save(const struct rj_ha_setup *setup, int64_t token, const char
     rj_path path;
     struct line line;
     return rj_fs_save(&(rj_fs){&rj_posix_fs_ops}, path_of(setup, &path),
-                      line_of(token, since, &line), err);
+                      line_of(setup, token, since, &line), err);
 }
 
 static rj_status read_boot_id(char id[BOOT_ID_BYTES + 1], rj_error *err)
@@ -68,8 +70,8 @@ rj_status rj_token_check_in(const struct rj_ha_setup *setup, int64_t *token, rj_
     rj_status rc =
         rj_fs_load(&(rj_fs){&rj_posix_fs_ops}, path_of(setup, &path), sizeof line, &saved, err);
     bool holds = *token != 0 && rc == RJ_OK &&
-                 (rj_str_equal(rj_buf_str(&saved), line_of(*token, SYNCED, &line)) ||
-                  rj_str_equal(rj_buf_str(&saved), line_of(*token, boot_id, &line)));
+                 (rj_str_equal(rj_buf_str(&saved), line_of(setup, *token, SYNCED, &line)) ||
+                  rj_str_equal(rj_buf_str(&saved), line_of(setup, *token, boot_id, &line)));
     rj_buf_free(&saved);
     if (!holds && *token != 0)
         rj_log(&setup->logger, RJ_LOG_WARN,

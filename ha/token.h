@@ -2,8 +2,9 @@
  * a new one whenever it may have, and with that is a stranger to the set until it has caught up.
  *
  * The token stands both in the store's state and in the file ramjet/member, so it does not survive
- * a wipe, a repair or a restored backup. While the log is acknowledged unsynced, the file also has
- * the kernel's boot id: another one at the next start means that the page cache is gone. */
+ * a wipe or a repair. The file has the brokerId too, so that a store which is copied to seed
+ * another replica gets its own. While the log is acknowledged unsynced, it also has the kernel's
+ * boot id: another one at the next start means that the page cache is gone. */
 #ifndef RJ_HA_TOKEN_H
 #define RJ_HA_TOKEN_H
 

@@ -256,9 +256,11 @@ static rj_status judge_end(const struct rj_scan *scan, rj_status rc, rj_error *w
     rj_scan_locate(&store->log, scan->log_offset, why);
     if (scan->log_offset < store->checkpoint.durable)
         return rj_error_set(err, RJ_ECORRUPT, "the log is damaged: %s", why->text);
-    if (rc == RJ_ECORRUPT)
+    if (rc == RJ_ECORRUPT) {
+        store->was_torn = true;
         rj_log(store->logger, RJ_LOG_WARN, "dropping a torn write at the end of the log: %s",
                why->text);
+    }
     return RJ_OK;
 }
 

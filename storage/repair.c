@@ -151,6 +151,13 @@ static rj_status remove_derived(const struct rj_survey *survey, rj_error *err)
     return rj_fs_sync_directory(store->fs, store->index_directory, err);
 }
 
+static rj_status mark_repaired(rj_store *store, rj_error *err)
+{
+    rj_path path;
+    RJ_TRY(rj_fs_remove(store->fs, rj_store_path(store, RJ_MEMBER_FILE, &path), err));
+    return rj_fs_save(store->fs, rj_store_path(store, RJ_REPAIRED_FILE, &path), RJ_STR(""), err);
+}
+
 static rj_status run(struct repair *repair, bool act, rj_error *err)
 {
     struct rj_survey *survey = &repair->survey;
@@ -163,10 +170,8 @@ static rj_status run(struct repair *repair, bool act, rj_error *err)
         check->rebuilt_queue_count += needs_rebuild(state);
     if (!act)
         return RJ_OK;
-    rj_path member;
     if (check->rewritten_segment_count > 0)
-        RJ_TRY(rj_fs_remove(survey->store->fs,
-                            rj_store_path(survey->store, RJ_MEMBER_FILE, &member), err));
+        RJ_TRY(mark_repaired(survey->store, err));
     int64_t segment_bytes = survey->store->log.segment_bytes;
     for (int64_t i = 0; i < check->rewritten_segment_count; i++) {
         rj_tool_progress(survey->tool, i * segment_bytes,

@@ -13,6 +13,7 @@ struct rj_log_state rj_store_log_state(const rj_store *store)
     /* In this order, so that none is past the one after it. */
     struct rj_log_state state = {.start = store->log.start,
                                  .segment_bytes = store->log.segment_bytes,
+                                 .was_torn = store->was_torn,
                                  .is_damaged = store->damaged};
     state.confirmed = store->confirmed;
     state.kept = rj_store_kept(store);
@@ -87,7 +88,10 @@ rj_status rj_store_verify(rj_store *store, int64_t from, int64_t to, rj_error *e
     if (rc == RJ_ENOTFOUND && scan.log_offset >= to)
         return RJ_OK;
     rj_scan_locate(&store->log, scan.log_offset, err);
-    return rc == RJ_ENOTFOUND ? RJ_ECORRUPT : rc;
+    if (rc != RJ_ENOTFOUND && rc != RJ_ECORRUPT)
+        return rc;
+    store->damaged = true;
+    return RJ_ECORRUPT;
 }
 
 static rj_status copy_out(rj_store *store, int64_t from, rj_file *file, rj_error *err)

@@ -9,11 +9,15 @@
 /* The layer above's, in the store's directory. What may lose messages removes it. */
 #define RJ_MEMBER_FILE "ramjet/member"
 
+/* Left by a repair: the log has holes that a master may not have. */
+#define RJ_REPAIRED_FILE "ramjet/repaired"
+
 struct rj_log_state {
     int64_t start, written, confirmed;
     int64_t kept; /* What the flush mode promises, whatever the limit. */
     int64_t segment_bytes;
     bool is_damaged; /* A read has met a bad record. */
+    bool was_torn;   /* It ended in one when it was opened, which may have been damage too. */
 };
 
 /* These two never block. */

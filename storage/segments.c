@@ -4,6 +4,7 @@
 
 #include "common/clock.h"
 #include "storage/cold.h"
+#include "storage/set_aside.h"
 
 static struct rj_segment_span span_of(const struct rj_commitlog *log, int64_t log_offset)
 {
@@ -66,7 +67,8 @@ static rj_status list_segments(struct rj_commitlog *log, const rj_logger *logger
             rj_buf_add(starts, &start, sizeof start);
         else if (strcmp(suffix, RJ_DRAFT_SUFFIX) == 0)
             rc = rc == RJ_OK ? discard(log, start, RJ_DRAFT_SUFFIX, err) : rc;
-        else if (strcmp(name, "lost+found") != 0)
+        else if (strcmp(name, "lost+found") != 0 &&
+                 !rj_str_starts_with(rj_str_of(name), RJ_STR(RJ_ASIDE_PREFIX)))
             rj_log(logger, RJ_LOG_WARN, "ignoring %s/%s, which is not a segment", log->directory,
                    name);
     }

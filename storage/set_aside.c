@@ -1,60 +1,147 @@
 #include "storage/set_aside.h"
 
-/* The log goes first and the state last: what a crash leaves in between does not open, and so is
- * set aside again. */
-static const char *const parts[] = {"commitlog",  "consumequeue", "index",  "timerlog",
-                                    "timerwheel", "checkpoint",   "config", "ramjet"};
+#include "storage/engine.h"
+#include "storage/replica.h"
 
-typedef rj_status part_step(rj_fs *fs, const char *path, const char *aside, rj_error *err);
+/* As far as the store time, which no other log's record shares. */
+enum { HEAD_BYTES = 64 };
 
-static rj_status each_part(const char *directory, const rj_store_conf *conf, part_step *step,
-                           rj_error *err)
+struct move {
+    rj_fs *fs;
+    const char *directory;
+    rj_path aside; /* Its name. */
+};
+
+static bool is_aside(const char *name)
 {
-    rj_fs real = {&rj_posix_fs_ops};
-    for (size_t i = 0; i < RJ_COUNT(parts); i++) {
-        rj_path path, aside;
-        if (i == 0 && *conf->log_directory)
-            rj_path_format(&path, "%s", conf->log_directory);
-        else
-            rj_path_format(&path, "%s/%s", directory, parts[i]);
-        for (size_t size = strlen(path.text); size > 1 && path.text[size - 1] == '/';)
-            path.text[--size] = '\0';
-        rj_path_format(&aside, "%s" RJ_ASIDE_SUFFIX, path.text);
-        RJ_TRY(step(conf->fs ? conf->fs : &real, path.text, aside.text, err));
-    }
-    return RJ_OK;
+    return rj_str_starts_with(rj_str_of(name), RJ_STR(RJ_ASIDE_PREFIX));
 }
 
-static bool exists(rj_fs *fs, const char *path)
+/* Moves a directory's entries to `target`, or deletes them if that is NULL. */
+static rj_status empty_directory(rj_fs *fs, const char *directory, const char *target,
+                                 rj_error *err)
 {
-    return rj_fs_stat(fs, path, &(struct rj_file_info){0}, NULL) != RJ_ENOTFOUND;
-}
-
-static rj_status move_part(rj_fs *fs, const char *path, const char *aside, rj_error *err)
-{
-    if (!exists(fs, path))
+    rj_buf names = {0};
+    rj_status rc = rj_fs_list(fs, directory, &names, err);
+    if (rc == RJ_ENOTFOUND)
         return RJ_OK;
-    rj_path parent;
-    RJ_TRY(exists(fs, aside) ? rj_fs_remove_tree(fs, path, err)
-                             : rj_fs_rename(fs, path, aside, err));
-    return rj_fs_sync_directory(fs, rj_path_parent(&parent, path), err);
+    if (rc == RJ_OK && target)
+        rc = rj_fs_make_directories(fs, target, true, err);
+    RJ_NAMES_EACH (name, &names) {
+        rj_path from, to;
+        if (rc != RJ_OK || is_aside(name) || strcmp(name, "lost+found") == 0)
+            continue;
+        rj_path_format(&from, "%s/%s", directory, name);
+        rc = target ? rj_fs_rename(fs, from.text, rj_path_format(&to, "%s/%s", target, name), err)
+                    : rj_fs_remove_tree(fs, from.text, err);
+    }
+    rj_buf_free(&names);
+    if (rc == RJ_OK && target)
+        rc = rj_fs_sync_directory(fs, target, err);
+    return rc == RJ_OK ? rj_fs_sync_directory(fs, directory, err) : rc;
 }
 
-static rj_status drop_part(rj_fs *fs, const char *path, const char *aside, rj_error *err)
+static const char *inside(const struct move *move, const char *name, rj_path *path)
 {
-    (void)path;
-    return rj_fs_remove_tree(fs, aside, err);
+    return rj_path_format(path, "%s/%s", move->directory, name);
 }
 
+static rj_status move_state(const struct move *move, rj_error *err)
+{
+    rj_path path, target;
+    rj_path_format(&target, "%s/ramjet/%s/config", move->directory, move->aside.text);
+    RJ_TRY(rj_fs_make_directories(move->fs, target.text, true, err));
+    RJ_TRY(empty_directory(move->fs, inside(move, "config", &path), target.text, err));
+    const char *const apaches[] = {"timerlog", "timerwheel", "checkpoint"};
+    for (size_t i = 0; i < RJ_COUNT(apaches); i++)
+        RJ_TRY(rj_fs_remove_tree(move->fs, inside(move, apaches[i], &path), err));
+    RJ_TRY(rj_fs_sync_directory(move->fs, move->directory, err));
+    rj_path_format(&target, "%s/ramjet/%s/state.mdb", move->directory, move->aside.text);
+    rj_status rc =
+        rj_fs_rename(move->fs, inside(move, "ramjet/state.mdb", &path), target.text, err);
+    if (rc != RJ_OK && rc != RJ_ENOTFOUND)
+        return rc;
+    RJ_TRY(rj_fs_remove(move->fs, inside(move, RJ_REPAIRED_FILE, &path), err));
+    return rj_fs_sync_directory(move->fs, inside(move, "ramjet", &path), err);
+}
+
+/* The log goes first and the state last: what a crash leaves in between does not open, and so is
+ * set aside again. The token stays until then, since it is what allows that; without the state it
+ * is void. */
 rj_status rj_store_set_aside(const char *directory, const rj_store_conf *conf, rj_error *err)
 {
-    rj_status rc = each_part(directory, conf, move_part, err);
-    return rc == RJ_OK
-               ? rc
-               : rj_error_wrap(err, rc, "empty the store by hand, as it cannot be set aside");
+    rj_fs real = {&rj_posix_fs_ops};
+    struct move move = {.fs = conf->fs ? conf->fs : &real, .directory = directory};
+    rj_path_format(&move.aside, RJ_ASIDE_PREFIX "%" PRId64, rj_fs_now_ms(move.fs));
+    rj_path path, target;
+    const char *log =
+        *conf->log_directory ? conf->log_directory : inside(&move, "commitlog", &path);
+    RJ_TRY(
+        empty_directory(move.fs, log, rj_path_format(&target, "%s/%s", log, move.aside.text), err));
+    RJ_TRY(empty_directory(move.fs, inside(&move, "consumequeue", &path), NULL, err));
+    RJ_TRY(empty_directory(move.fs, inside(&move, "index", &path), NULL, err));
+    return move_state(&move, err);
 }
 
-rj_status rj_store_drop_aside(const char *directory, const rj_store_conf *conf, rj_error *err)
+/* Where the last segment in `directory` that has a record begins, and how; -1 if none has. */
+static rj_status find_last_segment(rj_fs *fs, const char *directory, int64_t *start,
+                                   char head[HEAD_BYTES], rj_error *err)
 {
-    return each_part(directory, conf, drop_part, err);
+    rj_buf names = {0};
+    *start = -1;
+    rj_status rc = rj_fs_list(fs, directory, &names, err);
+    RJ_NAMES_EACH (name, &names) {
+        int64_t position;
+        rj_path path;
+        rj_file *file = NULL;
+        char bytes[HEAD_BYTES] = {0};
+        if (rc != RJ_OK || !rj_position_of_name(name, &position) || position < *start)
+            continue;
+        rc = rj_file_open(fs, rj_path_format(&path, "%s/%s", directory, name), RJ_OPEN_READ, &file,
+                          err);
+        if (rc == RJ_OK && rj_file_read(file, bytes, sizeof bytes, 0, NULL) == RJ_OK &&
+            rj_get_u64(bytes) != 0) {
+            *start = position;
+            memcpy(head, bytes, sizeof bytes);
+        }
+        rj_file_close(file);
+    }
+    rj_buf_free(&names);
+    return rc;
+}
+
+static rj_status drop_if_copied(rj_store *store, const char *name, rj_error *err)
+{
+    rj_path log, state;
+    int64_t start;
+    char theirs[HEAD_BYTES], ours[HEAD_BYTES] = {0};
+    rj_path_format(&log, "%s/%s", store->log_directory, name);
+    RJ_TRY(find_last_segment(store->fs, log.text, &start, theirs, err));
+    if (start >= store->log.start) {
+        if (start < store->written)
+            RJ_TRY(rj_commitlog_gather(&store->log, ours, &(struct rj_extent){start, sizeof ours},
+                                       1, true, err));
+        if (memcmp(ours, theirs, sizeof ours) != 0)
+            return rj_error_set(
+                err, RJ_EBUSY,
+                "%s may have messages that the master lacks, and stays until you delete it",
+                log.text);
+    }
+    RJ_TRY(rj_fs_remove_tree(store->fs,
+                             rj_path_format(&state, "%s/ramjet/%s", store->directory, name), err));
+    return rj_fs_remove_tree(store->fs, log.text, err);
+}
+
+rj_status rj_store_drop_aside(rj_store *store, rj_error *err)
+{
+    rj_buf names = {0};
+    rj_status rc = rj_fs_list(store->fs, store->log_directory, &names, err);
+    RJ_NAMES_EACH (name, &names) {
+        rj_error why;
+        rj_status dropped = is_aside(name) ? drop_if_copied(store, name, &why) : RJ_OK;
+        if (dropped != RJ_OK)
+            rc = rj_error_set(err, dropped, "%s", why.text);
+    }
+    rj_buf_free(&names);
+    return rc;
 }

@@ -1,16 +1,18 @@
 /* Emptying a replica's store, so that it can copy its master afresh. What it held may be the last
- * copy of something, so it is renamed, not deleted, until the replica has caught up. */
+ * copy of something, so its segments go to aside-TIME/ among the segments, and its state to
+ * ramjet/aside-TIME/. No directory is renamed, since any may be a link or a mount point. */
 #ifndef RJ_STORAGE_SET_ASIDE_H
 #define RJ_STORAGE_SET_ASIDE_H
 
 #include "storage/store.h"
 
-#define RJ_ASIDE_SUFFIX ".aside"
+#define RJ_ASIDE_PREFIX "aside-"
 
-/* The store is closed. If an earlier one is still aside, that stays and this one is deleted. */
+/* The store is closed. */
 rj_status rj_store_set_aside(const char *directory, const rj_store_conf *conf, rj_error *err);
 
-/* Deletes what was set aside, if anything. */
-rj_status rj_store_drop_aside(const char *directory, const rj_store_conf *conf, rj_error *err);
+/* Deletes what was set aside, if the log is now the same one again and has reached its last
+ * segment. RJ_EBUSY names one that stays. May block. */
+rj_status rj_store_drop_aside(rj_store *store, rj_error *err);
 
 #endif

@@ -124,7 +124,7 @@ static void seek_master(void *context)
 {
     struct broker *broker = context;
     pthread_rwlock_rdlock(&broker->registrar_lock);
-    if (broker->registrar && !broker->ha->fails_over)
+    if (broker->registrar)
         rj_registrar_seek_master(broker->registrar);
     pthread_rwlock_unlock(&broker->registrar_lock);
 }
@@ -259,12 +259,11 @@ static rj_status find_addresses(struct broker *broker, rj_error *err)
 
 static rj_status set_store_aside(struct broker *broker, rj_error *err)
 {
-    const char *directory = broker->settings.native.store_directory;
     rj_log(&broker->logger, RJ_LOG_WARN,
-           "starting with an empty store; the old one stays in %s as *" RJ_ASIDE_SUFFIX
-           " until this slave has caught up",
-           directory);
-    return rj_store_set_aside(directory, &broker->settings.store, err);
+           "starting with an empty store; the old one stays in directories named " RJ_ASIDE_PREFIX
+           "* until this slave has caught up");
+    return rj_store_set_aside(broker->settings.native.store_directory, &broker->settings.store,
+                              err);
 }
 
 static rj_status open_store(struct broker *broker, rj_error *err)

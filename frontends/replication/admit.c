@@ -67,13 +67,13 @@ static rj_status find_common_end(struct meeting *meeting, rj_error *err)
         return RJ_OK;
     }
     meeting->must_start_over =
-        share_epoch || slave->end <= own->start || slave->start == slave->end;
+        slave->start == slave->end || slave->end <= (share_epoch ? own->end : own->start);
     if (meeting->must_start_over)
         return rj_error_set(err, RJ_ENOTFOUND,
                             "its log, from %" PRId64 " to %" PRId64
                             ", does not join on to the master's, which begins at %" PRId64,
                             slave->start, slave->end, own->start);
-    /* The master may be the one that has been emptied. */
+    /* The master may be the one that has been emptied, or put back from a backup. */
     return rj_error_set(err, RJ_EINVAL,
                         "the slave's log has nothing in common with the master's; promote the "
                         "slave if its messages are the ones to keep, or else empty its store");

@@ -58,6 +58,7 @@ static int64_t try_master(struct rj_copier *copier, const struct rj_master_at *m
         .store = core->store,
         .group = copier->group,
         .term = master->term,
+        .is_seated = master->is_seated,
         .channel.fd = -1,
         .mirror = {core->store, on_topic, on_group, (void *)setup},
         .upstream = rj_ha_upstream(ha),
@@ -91,7 +92,7 @@ static void *run(void *context)
         if (is_ending)
             return NULL;
         int64_t pause_ms = *master.ha_address ? try_master(copier, &master) : SEEK_INTERVAL_MS;
-        if (rj_monotonic_ms() - sought_ms >= SEEK_INTERVAL_MS) {
+        if (copier->seeks && rj_monotonic_ms() - sought_ms >= SEEK_INTERVAL_MS) {
             sought_ms = rj_monotonic_ms();
             setup->seek_master(setup->context);
         }

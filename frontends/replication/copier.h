@@ -9,6 +9,7 @@ struct rj_master_at {
     char ha_address[RJ_ADDRESS_MAX_BYTES]; /* Empty for none. */
     char client_address[RJ_ADDRESS_MAX_BYTES];
     int64_t term;
+    bool is_seated;
 };
 
 /* Set the first two fields, and zero the rest. */
@@ -16,6 +17,7 @@ struct rj_copier {
     const struct rj_replication_setup *setup;
     const char *group;
 
+    atomic_bool seeks; /* The name servers are to be asked for the master. Any thread may set it. */
     atomic_bool has_given_up; /* It has asked for an empty store. */
     struct rj_bell bell;
     pthread_t thread;

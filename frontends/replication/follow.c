@@ -56,6 +56,20 @@ static rj_status introduce(struct session *session, rj_error *err)
     return rj_frames_refuse(channel, RJ_EINVAL, err);
 }
 
+/* A member of the in-sync set has all that was confirmed, so a master that has less has lost some
+ * without knowing: to a bad sector, say, or a restored disk. */
+static rj_status check_master(const struct session *session, rj_error *err)
+{
+    const struct rj_following *following = session->following;
+    struct rj_log_state log = rj_store_log_state(following->store);
+    if (!following->is_seated || log.confirmed <= RJ_MAX(session->master.common_end, log.start))
+        return RJ_OK;
+    rj_ha_distrust(following->ha, following->term);
+    return rj_error_set(err, RJ_EINVAL,
+                        "it lacks confirmed messages from log offset %" PRId64 " on",
+                        session->master.common_end);
+}
+
 static rj_status await_verdict(struct session *session, rj_error *err)
 {
     struct rj_following *following = session->following;
@@ -79,18 +93,17 @@ static rj_status await_verdict(struct session *session, rj_error *err)
 
 static rj_status cut_back(struct rj_following *following, int64_t from, int64_t end, rj_error *err)
 {
-    /* Only failover makes sure that none of it was acknowledged. */
-    rj_path kept = {""};
-    rj_status rc =
-        following->ha->fails_over ? RJ_OK : rj_store_copy_tail(following->store, from, &kept, err);
+    /* Some of it may have been acknowledged, even under failover if a promotion was forced. */
+    rj_path kept;
+    rj_status rc = rj_store_copy_tail(following->store, from, &kept, err);
     if (rc == RJ_OK)
         rc = rj_store_truncate(following->store, from, err);
     following->must_start_over = rc == RJ_ECORRUPT || rc == RJ_EINVAL;
     if (rc == RJ_OK)
         rj_log(&following->ha->setup.logger, RJ_LOG_WARN,
                "cut off the %" PRId64 " bytes from log offset %" PRId64
-               " on, which the master lacks%s%s",
-               end - from, from, *kept.text ? "; a copy is in " : "", kept.text);
+               " on, which the master lacks; a copy is in %s",
+               end - from, from, kept.text);
     return rc;
 }
 
@@ -131,9 +144,12 @@ static rj_status take_piece(struct session *session, const struct rj_replica_fra
     following->upstream.start = rj_get_i64(head + 16);
     rj_status rc = rj_inflow_add(&session->inflow, rj_get_i64(head), bytes,
                                  frame->flags & RJ_FLAG_STAMPED, err);
-    if (rc != RJ_OK)
-        return rj_error_wrap(err, rc, "at log offset %" PRId64,
-                             rj_store_log_state(following->store).written);
+    if (rc != RJ_OK) {
+        rj_error_prefix(err, "at log offset %" PRId64,
+                        rj_store_log_state(following->store).written);
+        /* The frame was sound, so the master's log is not. */
+        return rc == RJ_ECORRUPT ? rj_frames_refuse(&following->channel, rc, err) : rc;
+    }
     if (following->ha->fails_over)
         rj_store_limit_confirmed(following->store, following->upstream.end);
     return RJ_OK;
@@ -169,7 +185,7 @@ static void on_level(const struct rj_following *following)
     const struct rj_ha_setup *setup = &following->ha->setup;
     rj_error why;
     rj_log(&setup->logger, RJ_LOG_INFO, "caught up with the master");
-    if (rj_store_drop_aside(setup->directory, setup->store_conf, &why) != RJ_OK)
+    if (rj_store_drop_aside(following->store, &why) != RJ_OK)
         rj_log(&setup->logger, RJ_LOG_WARN, "%s", why.text);
 }
 
@@ -180,12 +196,14 @@ static rj_status acknowledge(struct session *session, rj_error *err)
         RJ_TRY(rj_flush(following->store, err));
     RJ_TRY(rj_store_health(following->store, err));
     struct rj_log_state log = rj_store_log_state(following->store);
-    following->must_start_over = log.is_damaged;
     if (log.is_damaged)
         return rj_error_set(err, RJ_ECORRUPT, "a read has found this slave's log damaged");
     int64_t now_ms = rj_monotonic_ms();
-    offer_offsets(session, now_ms);
     bool is_level = following->upstream.is_level = following->mirror.is_level;
+    if (is_level) /* Until then, a topic here may be an earlier one of the same name. */
+        offer_offsets(session, now_ms);
+    if (is_level && !session->is_acked_level) /* It may take long, so before anyone waits. */
+        on_level(following);
     rj_ha_set_upstream(following->ha, &following->upstream);
     if (log.kept == session->acked && is_level == session->is_acked_level &&
         now_ms - session->acked_ms < RJ_BEAT_MS)
@@ -193,8 +211,6 @@ static rj_status acknowledge(struct session *session, rj_error *err)
     rj_frames_put_number(&following->channel.out, RJ_FRAME_ACK, is_level ? RJ_FLAG_LEVEL : 0,
                          log.kept);
     RJ_TRY(rj_channel_send(&following->channel, err));
-    if (is_level && !session->is_acked_level)
-        on_level(following);
     session->acked = log.kept;
     session->acked_ms = now_ms;
     session->is_acked_level = is_level;
@@ -204,7 +220,10 @@ static rj_status acknowledge(struct session *session, rj_error *err)
 static rj_status run(struct session *session, rj_error *err)
 {
     RJ_TRY(introduce(session, err));
+    RJ_TRY(check_master(session, err));
     RJ_TRY(await_verdict(session, err));
+    if ((session->following->must_start_over = session->following->ha->was_repaired))
+        return rj_error_set(err, RJ_ECORRUPT, "this slave's log has the holes of a repair");
     RJ_TRY(align(session, err));
     for (;;) {
         RJ_TRY(take_frames(session, err));
@@ -220,6 +239,8 @@ rj_status rj_follow_ramjet(struct rj_following *following, rj_error *err)
         return rj_error_nomem(err);
     session->following = following;
     rj_status rc = run(session, err);
+    following->must_start_over |=
+        following->upstream.is_connected && rj_store_log_state(following->store).is_damaged;
     /* The master had more. A SYNC_MASTER had promised nobody that it was here. */
     struct rj_upstream *upstream = &following->upstream;
     size_t torn_bytes = rj_channel_input(&following->channel).size + session->inflow.partial.size;

@@ -15,6 +15,7 @@ struct rj_following {
     char client_address[RJ_ADDRESS_MAX_BYTES]; /* The master's; empty unless a name server gave it.
                                                 */
     int64_t term;                              /* A master with a lower one has been replaced. */
+    bool is_seated;                            /* In the in-sync set of that term. */
     struct rj_channel channel;
     struct rj_mirror mirror; /* It tells the core and the name servers of what it changes. */
 

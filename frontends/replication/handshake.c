@@ -148,6 +148,10 @@ static rj_status check_match(const struct rj_introduction *master,
     if (strcmp(master->member.address, slave->member.address) == 0)
         return rj_error_set(err, RJ_EINVAL, "both call themselves %s; set brokerIP1",
                             slave->member.address);
+    if (slave->member.token != 0 && rj_replica_equal(&master->member, &slave->member))
+        return rj_error_set(
+            err, RJ_EINVAL,
+            "one's store is a copy of the other's; give the slave a brokerId of its own");
     if (master->segment_bytes != slave->segment_bytes)
         return rj_error_set(err, RJ_EINVAL,
                             "the master's segments have %" PRId64 " bytes and the slave's %" PRId64

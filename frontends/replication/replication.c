@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "common/bytes.h"
 #include "common/clock.h"
 #include "frontends/replication/copier.h"
 #include "frontends/replication/handshake.h"
@@ -13,6 +14,7 @@
 #include "ha/status.h"
 #include "storage/apache_trail.h"
 #include "storage/offsets.h"
+#include "storage/replica.h"
 
 enum { SLAVE_RETURN_MS = 700, DRAIN_MS = 2000, LAST_CHANGES_MS = 20, POLL_US = 2000 };
 
@@ -28,15 +30,13 @@ struct rj_replication {
     bool is_promoted; /* By command, without failover. */
 };
 
-static void aim(rj_replication *replication, rj_str ha_address, rj_str client_address, int64_t term)
+static void aim(rj_replication *replication, rj_str ha_address, rj_str client_address,
+                struct rj_master_at master)
 {
-    struct rj_master_at master = {.term = term};
     if (ha_address.size >= RJ_ADDRESS_MAX_BYTES || client_address.size >= RJ_ADDRESS_MAX_BYTES)
         return;
-    snprintf(master.ha_address, sizeof master.ha_address, "%.*s", (int)ha_address.size,
-             ha_address.data);
-    if (client_address.size > 0)
-        memcpy(master.client_address, client_address.data, client_address.size);
+    rj_put_str(master.ha_address, ha_address);
+    rj_put_str(master.client_address, client_address);
     rj_copier_aim(&replication->copier, &master);
 }
 
@@ -44,9 +44,9 @@ void rj_replication_hear_of_master(rj_replication *replication, rj_str client_ad
                                    rj_str ha_address)
 {
     const rj_ha *ha = replication->ha;
-    if (replication->has_copier && !ha->fails_over && !*ha->conf->master_address &&
-        ha_address.size > 0)
-        aim(replication, ha_address, client_address, 0);
+    if (replication->copier.seeks && ha_address.size > 0)
+        aim(replication, ha_address, client_address,
+            (struct rj_master_at){.term = ha->fails_over ? ha->term : 0});
 }
 
 static rj_status become_master(rj_replication *replication, enum rj_role role, int64_t term,
@@ -70,9 +70,13 @@ static rj_status stop_copying(rj_replication *replication, rj_error *err)
                : RJ_OK;
 }
 
-static void follow_elected(void *context, const char *ha_address, int64_t term)
+static void follow_elected(void *context, const char *ha_address, int64_t term, bool is_seated)
 {
-    aim(context, rj_str_of(ha_address), RJ_NO_STR, term);
+    rj_replication *replication = context;
+    replication->copier.seeks = !ha_address;
+    if (ha_address)
+        aim(replication, rj_str_of(ha_address), RJ_NO_STR,
+            (struct rj_master_at){.term = term, .is_seated = is_seated});
 }
 
 static rj_status lead_as_elected(void *context, int64_t term, rj_error *err)
@@ -83,8 +87,11 @@ static rj_status lead_as_elected(void *context, int64_t term, rj_error *err)
 
 static void start_again(void *context)
 {
-    const struct rj_replication_setup *setup = &((rj_replication *)context)->setup;
-    setup->restart(setup->context, true);
+    const rj_replication *replication = context;
+    const rj_ha *ha = replication->ha;
+    bool is_replaced_for_damage =
+        ha->fails_over && rj_ha_is_master(ha) && rj_store_log_state(ha->store).is_damaged;
+    replication->setup.restart(replication->setup.context, !is_replaced_for_damage);
 }
 
 static rj_status promote_unelected(rj_replication *replication, bool force, rj_error *err)
@@ -113,7 +120,7 @@ static rj_status promote_unelected(rj_replication *replication, bool force, rj_e
 static rj_status promote(rj_replication *replication, bool force, rj_error *err)
 {
     rj_ha *ha = replication->ha;
-    if (rj_ha_is_master(ha))
+    if (rj_ha_is_master(ha) && !(force && ha->fails_over))
         return rj_error_set(err, RJ_EBUSY, "it is the master already");
     if (!ha->fails_over)
         return promote_unelected(replication, force, err);
@@ -184,7 +191,8 @@ rj_status rj_replication_start(const struct rj_replication_setup *setup, rj_repl
         (struct rj_copier){.setup = &replication->setup, .group = replication->group};
     RJ_TRY(rj_copier_start(&replication->copier, err));
     if (!ha->fails_over) {
-        aim(replication, rj_str_of(ha->conf->master_address), RJ_NO_STR, 0);
+        replication->copier.seeks = !*ha->conf->master_address;
+        aim(replication, rj_str_of(ha->conf->master_address), RJ_NO_STR, (struct rj_master_at){0});
         return RJ_OK;
     }
     struct rj_election_setup election = {.ha = ha,

@@ -214,6 +214,15 @@ static rj_status run(struct stream *stream, rj_error *err)
     }
 }
 
+static void check_own_log(const struct rj_serving *serving)
+{
+    struct rj_log_state log = rj_store_log_state(serving->store);
+    rj_error why;
+    int64_t from = RJ_MAX(serving->follower.reported, log.start);
+    if (!log.is_damaged && rj_store_verify(serving->store, from, serving->sent, &why) != RJ_OK)
+        rj_log(&serving->ha->setup.logger, RJ_LOG_ERROR, "the log cannot be copied: %s", why.text);
+}
+
 rj_status rj_serving_stream(struct rj_serving *serving, rj_error *err)
 {
     struct stream stream = {.serving = serving,
@@ -223,6 +232,8 @@ rj_status rj_serving_stream(struct rj_serving *serving, rj_error *err)
     rj_acks_attach(serving->ha, &serving->follower, serving->sent);
     rj_status rc = run(&stream, err);
     rj_acks_detach(serving->ha, &serving->follower);
+    if (rc == RJ_EINVAL) /* The slave's refusal. */
+        check_own_log(serving);
     rj_feed_close(serving->store, &stream.feed);
     rj_buf_free(&stream.early);
     rj_buf_free(&stream.late);

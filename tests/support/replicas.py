@@ -1,7 +1,7 @@
 """Masters and slaves, as an operator sees them."""
 
-import signal
 import os
+import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any

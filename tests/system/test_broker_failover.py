@@ -5,16 +5,17 @@ import shutil
 from contextlib import ExitStack
 
 import pytest
-from support.replica_groups import bodies, numbered, send
 
 from support.codes import Response
 from support.etcd import Etcd
 from support.load import Load
+from support.replica_groups import bodies, flip_byte, numbered, send
 from support.replicas import call, in_sync, paused, promote, status, wait_caught_up, wait_problem
 from support.waiters import arrived
 from support.waiting import wait_until
-from support.wire import send_request
+from support.wire import pull_request, send_request
 
+FIRST_SEGMENT = "commitlog/00000000000000000000"
 STATE_KEY = "/ramjet/DefaultCluster/broker-a/state"
 
 
@@ -194,7 +195,16 @@ def test_a_master_restores_what_etcd_has_lost(etcd, ramjet):
     trio.settle()
     etcd.kill()
     etcd.wipe()
+    first.restart()  # Now only the name server can tell it who is master.
     etcd.start()
+    assert trio.settle() is second
+    etcd.kill()
+    etcd.wipe()
+    first.kill()
+    etcd.start()
+    wait_problem(second, "etcd has lost")
+    promote(second, force=True).ok()
+    first.start()
     assert trio.settle() is second
     send(second, b"m")
     for broker in trio.brokers:
@@ -218,3 +228,66 @@ def test_an_existing_pair_turns_failover_on_with_one_setting(etcd, ramjet):
     wait_until("the master", lambda: status(master)["writable"])
     assert send(master, b"3") == [3]
     wait_until("the slave", lambda: bodies(slave) == numbered(4))
+
+
+@pytest.mark.parametrize("loss", ["bad sector", "restored copy"])
+def test_a_master_that_has_lost_messages_unawares_is_replaced(etcd, ramjet, tmp_path, loss):
+    trio = Trio(ramjet, etcd, flushDiskType="SYNC_FLUSH", failoverLeaseSeconds=4)
+    master, *slaves = trio.brokers
+    with paused(master):
+        shutil.copytree(master.store, tmp_path / "copy")
+    send(master, *numbered(4, 100))
+    for slave in slaves:
+        wait_until("its readers", lambda s=slave: len(bodies(s)) == 4)
+    master.kill()
+    if loss == "bad sector":
+        flip_byte(master.store / FIRST_SEGMENT, status(slaves[0])["maxLogOffset"] - 50)
+    else:
+        shutil.rmtree(master.store)
+        shutil.move(tmp_path / "copy", master.store)
+    master.launch()
+    successor = trio.master(slaves)
+    assert trio.settle() is successor
+    assert send(successor, b"next") == [4]
+    wait_until("the copy", lambda: bodies(master) == [*numbered(4, 100), b"next"])
+
+
+def test_a_damaged_master_hands_over_and_copies_afresh(etcd, ramjet):
+    trio = Trio(ramjet, etcd, 2)
+    master, slave = trio.brokers
+    send(master, *numbered(3, 100))
+    flip_byte(master.store / FIRST_SEGMENT, 100)
+    assert call(master, pull_request("t")).code == Response.SYSTEM_ERROR
+    trio.master([slave])
+    assert trio.settle() is slave
+    wait_until("the copy", lambda: bodies(master) == numbered(3, 100))
+
+
+def test_a_master_whose_disk_hangs_hands_over(etcd, ramjet, faults):
+    trio = Trio(ramjet, etcd, flushDiskType="SYNC_FLUSH")
+    ailing, *slaves = trio.brokers
+    ailing.stop()
+    ailing.environment = faults.environment
+    ailing.start()
+    if trio.settle() is not ailing:
+        promote(ailing).ok()
+    assert trio.settle() is ailing
+    faults.on("syncs_hang")
+    with ailing.connect() as client:
+        client.submit(send_request("t", b"in doubt"))
+        send(trio.master(slaves), b"m")
+    faults.off("syncs_hang")
+    trio.settle()
+
+
+def test_a_group_finds_together_under_new_addresses(etcd, ramjet):
+    trio = Trio(ramjet, etcd, 2)
+    send(trio.brokers[0], b"0")
+    for number, old in enumerate(trio.brokers):
+        old.kill()
+        trio.brokers[number] = moved = ramjet.broker([trio.namesrv], start=False)
+        ports = {key: moved.settings[key] for key in ("listenPort", "haListenPort")}
+        moved.settings = old.settings | ports
+    for broker in trio.brokers:
+        broker.start()
+    assert send(trio.settle(), b"1") == [1]

@@ -1,12 +1,22 @@
 """Making a slave the master by command, and bringing replicas that have parted together again."""
 
 import shutil
+import subprocess
 
 import pytest
-from support.replica_groups import SMALL_SEGMENT, Group, bodies, flip_byte, make_slave, numbered, send
 
 from support.codes import Request, Response
+from support.replica_groups import (
+    SMALL_SEGMENT,
+    Group,
+    bodies,
+    flip_byte,
+    make_slave,
+    numbered,
+    send,
+)
 from support.replicas import call, paused, promote, status, wait_caught_up, wait_problem
+from support.servers import BUILD_DIR
 from support.waiters import COMMIT, arrived, half_request, verdict_request
 from support.waiting import wait_until
 from support.wire import dump_json, pull_request, request, send_request
@@ -158,10 +168,10 @@ def test_a_slave_whose_position_has_expired_starts_over(ramjet):
     wait_caught_up(group.master, group.slave)
     assert "does not join on to the master's" in group.slave.log()
     assert bodies(group.slave, offset=90) == numbered(13, 5000, first=90)
-    wait_until("the old store to go", lambda: not list(group.slave.store.glob("*.aside")))
+    wait_until("the old store to go", lambda: not list(group.slave.store.glob("*/aside-*")))
 
 
-@pytest.mark.parametrize("where", ["end", "middle", "missing segment"])
+@pytest.mark.parametrize("where", ["end", "middle", "missing segment", "repaired"])
 def test_a_damaged_slave_starts_over(ramjet, where):
     group = Group(ramjet, "SYNC_MASTER", mappedFileSizeCommitLog=SMALL_SEGMENT)
     slave, sent = group.slave, numbered(40, 5000)
@@ -174,6 +184,9 @@ def test_a_damaged_slave_starts_over(ramjet, where):
     else:
         position = end - 100 if where == "end" else 1000
         flip_byte(segments[position // SMALL_SEGMENT], position % SMALL_SEGMENT)
+    if where == "repaired":
+        repair = [BUILD_DIR / "ramjet", "store", "repair", "--yes", slave.store]
+        assert b"damage" in subprocess.run(repair, capture_output=True, check=False).stdout
     slave.launch()
     if where == "middle":
         wait_caught_up(group.master, slave)
@@ -192,3 +205,39 @@ def test_a_damaged_master_does_not_make_its_slave_start_over(ramjet):
     group.master.start()
     wait_problem(group.slave, "the master's is not sound")
     assert bodies(group.slave) == numbered(3, 500)
+
+
+def test_a_damaged_slave_does_not_trade_its_log_for_an_empty_one(ramjet, tmp_path):
+    group = Group(ramjet, "SYNC_MASTER")
+    slave = group.slave
+    send(group.master, b"the only copy")
+    slave.stop()
+    group.master.kill()
+    shutil.rmtree(group.master.store)
+    other_disk = shutil.move(slave.store / "commitlog", tmp_path / "other-disk")
+    (slave.store / "commitlog").symlink_to(other_disk)
+    (slave.store / "ramjet/state.mdb").write_bytes(b"damaged" * 4096)
+    call(group.master.start(), send_request("t", b"new"))
+    slave.start().wait_logged("may have messages that the master lacks")
+    assert bodies(slave) == [b"new"]
+    assert (slave.store / "commitlog").is_symlink()
+    (aside,) = slave.store.glob("commitlog/aside-*/00000000000000000000")
+    assert b"the only copy" in aside.read_bytes()
+
+
+def test_a_slave_keeps_its_log_from_a_master_that_was_put_far_back(ramjet, tmp_path):
+    group = Group(ramjet, "SYNC_MASTER", mappedFileSizeCommitLog=SMALL_SEGMENT)
+    master, slave = group.master, group.slave
+    send(master, b"old")
+    master.stop()
+    shutil.copytree(master.store, tmp_path / "backup")
+    wait_caught_up(master.start(), slave)
+    send(master, *numbered(40, 5000))
+    for broker in (slave, master):
+        broker.stop()
+    (slave.store / FIRST_SEGMENT).unlink()
+    shutil.rmtree(master.store)
+    shutil.move(tmp_path / "backup", master.store)
+    master.start()
+    wait_problem(slave.start(), "nothing in common")
+    assert bodies(slave, offset=40) == numbered(1, 5000, first=39)

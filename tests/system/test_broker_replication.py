@@ -4,10 +4,10 @@ import shutil
 from contextlib import ExitStack
 
 import pytest
-from support.replica_groups import SMALL_SEGMENT, Group, bodies, numbered, send
 
 from support.codes import Request, Response
 from support.load import Load
+from support.replica_groups import SMALL_SEGMENT, Group, bodies, numbered, send
 from support.replicas import PURGE_TOPIC, call, ha_address, in_sync, paused, status, wait_caught_up
 from support.waiting import wait_until
 from support.wire import create_topic_request, dump_json, pull_request, request, send_request
@@ -49,7 +49,9 @@ def test_slaves_have_the_masters_bytes(ramjet, role, flush):
         with slave.connect() as connection:
             load.check(connection)
         assert written.items() <= log_of(slave).items()
-    assert group.addresses() == dict(enumerate(each.address for each in [group.master, *group.slaves]))
+    assert group.addresses() == dict(
+        enumerate(each.address for each in [group.master, *group.slaves])
+    )
 
 
 @pytest.mark.parametrize("flush", FLUSH_MODES)

@@ -1,9 +1,9 @@
 """Consuming from a slave, and the offsets that are committed there."""
 
 import pytest
-from support.replica_groups import Group, bodies, numbered, send
 
 from support.codes import Request, Response
+from support.replica_groups import Group, bodies, numbered, send
 from support.replicas import call, status, wait_caught_up
 from support.waiting import wait_until
 from support.wire import dump_json, heartbeat_request, pull_request, request
