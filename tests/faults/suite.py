@@ -28,6 +28,10 @@ from .trial import Outcome, Plan, Trial
 
 CLIENTS = ("java5", "go")
 CASES_SHOWN = 5
+JAVA_OPTIONS = (
+    "-Dcom.rocketmq.remoting.client.connect.timeout=3000",  # Its default, which the driver raises.
+    "-XX:-UsePerfData",  # That is a file named by a process id, which another namespace may have.
+)
 
 
 def run(plans, directory, seed):
@@ -57,8 +61,7 @@ def run_inside(order):
     directory = Path(directory)
     network.settle_in()
     library = build_library(directory)
-    # The client's default, which the driver raises for scenarios that cut no cables.
-    os.environ["_JAVA_OPTIONS"] = "-Dcom.rocketmq.remoting.client.connect.timeout=3000"
+    os.environ["_JAVA_OPTIONS"] = " ".join(JAVA_OPTIONS)
     with ExitStack() as stack:
         started = {
             client: stack.enter_context(closing(drivers.Driver(client, directory / client)))
