@@ -2,32 +2,16 @@
 
 #include <openssl/crypto.h>
 #include <openssl/hmac.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "common/bytes.h"
 #include "common/json.h"
-#include "storage/replica.h"
 
 /* An introduction is the version, the slave's nonce, the proof, and then JSON. */
 enum { VERSION_BYTES = 4, PROOF_BYTES = 32, AT_PROOF = VERSION_BYTES + RJ_NONCE_BYTES };
 enum { AT_JSON = AT_PROOF + PROOF_BYTES, JSON_VALUES_MAX = 4 * RJ_EPOCHS_MAX };
 
 #define LOG_OFFSET_MAX (INT64_C(1) << 56)
-
-void rj_introduction_of(rj_ha *ha, const char *group, struct rj_introduction *out)
-{
-    struct rj_log_state log = rj_store_log_state(ha->store);
-    snprintf(out->group, sizeof out->group, "%s", group);
-    out->member = ha->self;
-    out->role = ha->role;
-    out->compresses = ha->conf->compresses;
-    out->segment_bytes = log.segment_bytes;
-    out->start = log.start;
-    out->end = log.written;
-    out->digest_from = out->common_end = 0;
-    rj_ha_copy_epochs(ha, &out->epochs);
-}
 
 void rj_greeting_put(rj_buf *out, struct rj_nonces *nonces)
 {

@@ -2,7 +2,10 @@
 #ifndef RJ_REPLICATION_HANDSHAKE_H
 #define RJ_REPLICATION_HANDSHAKE_H
 
+#include <stdio.h>
+
 #include "ha/ha.h"
+#include "storage/replica.h"
 
 #define RJ_GREETING_MAGIC RJ_STR("RJREPLIC")
 
@@ -29,7 +32,19 @@ struct rj_introduction {
     int64_t digest_from, common_end; /* The master's: the end of what they have in common. */
 };
 
-void rj_introduction_of(rj_ha *ha, const char *group, struct rj_introduction *out);
+static inline void rj_introduction_of(rj_ha *ha, const char *group, struct rj_introduction *out)
+{
+    struct rj_log_state log = rj_store_log_state(ha->store);
+    snprintf(out->group, sizeof out->group, "%s", group);
+    out->member = ha->self;
+    out->role = ha->role;
+    out->compresses = ha->conf->compresses;
+    out->segment_bytes = log.segment_bytes;
+    out->start = log.start;
+    out->end = log.written;
+    out->digest_from = out->common_end = 0;
+    rj_ha_copy_epochs(ha, &out->epochs);
+}
 
 /* Each draws the nonce of its side. */
 void rj_greeting_put(rj_buf *out, struct rj_nonces *nonces);

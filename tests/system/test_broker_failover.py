@@ -2,7 +2,8 @@
 
 import json
 import shutil
-from contextlib import ExitStack
+import subprocess
+from contextlib import ExitStack, closing
 
 import pytest
 
@@ -291,3 +292,28 @@ def test_a_group_finds_together_under_new_addresses(etcd, ramjet):
     for broker in trio.brokers:
         broker.start()
     assert send(trio.settle(), b"1") == [1]
+
+
+def test_etcd_over_tls_with_a_client_certificate(ramjet, tmp_path):
+    certificate, key = tmp_path / "certificate.pem", tmp_path / "key.pem"
+    make = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /O=etcd"
+    make += " -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run([*make.split(), "-out", certificate, "-keyout", key], check=True)
+    etcd = Etcd(tmp_path / "etcd")
+    etcd.url = etcd.url.replace("http:", "https:")
+    files = {"CERT": certificate, "KEY": key, "TRUSTED_CA": certificate}
+    etcd.wrapper = ["env", *(f"ETCD_{name}_FILE={path}" for name, path in files.items())]
+    etcd.wrapper.append("ETCD_CLIENT_CERT_AUTH=true")
+    with closing(etcd):
+        etcd.launch()
+        broker = ramjet.broker(etcdEndpoints=etcd.url, minInSyncReplicas=1)
+        wait_problem(broker, "certificate")
+        broker.stop()
+        broker.settings |= {
+            "etcdCaFile": certificate,
+            "etcdCertFile": certificate,
+            "etcdKeyFile": key,
+        }
+        broker.start()
+        wait_until("it to found the group", lambda: status(broker)["writable"])
+        assert send(broker, b"m") == [0]

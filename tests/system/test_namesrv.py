@@ -11,7 +11,7 @@ from dataclasses import replace
 import pytest
 
 from support.codes import Request, Response
-from support.servers import BUILD_DIR, Servers
+from support.servers import BUILD_DIR
 from support.waiting import wait_until
 from support.wire import dump_json, frame, request
 
@@ -27,14 +27,8 @@ OTHER = {"clusterName": "d", "brokerName": "b", "brokerAddr": "127.0.0.1:3", "br
 
 
 @pytest.fixture
-def servers(tmp_path):
-    with Servers("ramjet", tmp_path) as started:
-        yield started
-
-
-@pytest.fixture
-def namesrv(servers):
-    return servers.namesrv()
+def namesrv(ramjet):
+    return ramjet.namesrv()
 
 
 @pytest.fixture
@@ -263,8 +257,8 @@ def test_the_kv_config_stops_at_a_size_that_can_be_loaded(namesrv):
 @pytest.mark.parametrize(
     "content", ["", '{"configTable":{"n":{"k":"v"', "{}", '{"configTable":{"n":{"k":1}}}']
 )
-def test_a_damaged_kv_file_stops_the_start(servers, content):
-    namesrv = servers.namesrv(start=False)
+def test_a_damaged_kv_file_stops_the_start(ramjet, content):
+    namesrv = ramjet.namesrv(start=False)
     path = namesrv.settings["kvConfigPath"]
     path.write_text(content)
     namesrv.launch()
@@ -274,8 +268,8 @@ def test_a_damaged_kv_file_stops_the_start(servers, content):
 
 
 @pytest.mark.parametrize("enabled", [False, True])
-def test_ordered_topics(servers, enabled):
-    with servers.namesrv(orderMessageEnable=enabled).connect() as peer:
+def test_ordered_topics(ramjet, enabled):
+    with ramjet.namesrv(orderMessageEnable=enabled).connect() as peer:
         peer.call(put("t", "a:4", "ORDER_TOPIC_CONFIG")).ok()
         assert peer.call(registration(["t"])).ok().json() == {"table": {"t": "a:4"}}
         assert peer.route("t").get("orderTopicConf") == ("a:4" if enabled else None)
@@ -343,26 +337,26 @@ def test_settings_cannot_be_changed_remotely(namesrv, peer, tmp_path):
     assert not scratch.exists()
 
 
-def test_it_listens_on_loopback_until_told_otherwise(servers):
-    namesrv = servers.namesrv()
+def test_it_listens_on_loopback_until_told_otherwise(ramjet):
+    namesrv = ramjet.namesrv()
     assert f"{namesrv.address}, which only this machine can reach" in namesrv.log()
     with pytest.raises(ConnectionRefusedError):
         socket.create_connection(("127.0.0.2", namesrv.port))
-    moved = servers.namesrv(bindAddress="127.0.0.2")
+    moved = ramjet.namesrv(bindAddress="127.0.0.2")
     socket.create_connection(("127.0.0.2", moved.port)).close()
 
 
-def test_apaches_keys_are_judged(servers):
-    log = servers.namesrv(serverWorkerThreads=8, supportActingMaster=True, listenProt=1).log()
+def test_apaches_keys_are_judged(ramjet):
+    log = ramjet.namesrv(serverWorkerThreads=8, supportActingMaster=True, listenProt=1).log()
     assert all(key in log for key in ("serverWorkerThreads", "supportActingMaster", "listenProt"))
-    refusing = servers.namesrv(start=False, enableAllTopicList=False)
+    refusing = ramjet.namesrv(start=False, enableAllTopicList=False)
     refusing.launch()
     assert refusing.wait_exit() == 1
     assert "enableAllTopicList" in refusing.log()
 
 
-def test_a_taken_port_is_one_line(servers, namesrv):
-    second = servers.namesrv(start=False, listenPort=namesrv.port)
+def test_a_taken_port_is_one_line(ramjet, namesrv):
+    second = ramjet.namesrv(start=False, listenPort=namesrv.port)
     second.launch()
     assert second.wait_exit() == 1
     (line,) = second.log().splitlines()
