@@ -31,7 +31,7 @@ static rj_status follow(struct rj_following *following, struct rj_bell *bell, rj
     struct rj_channel *channel = &following->channel;
     RJ_TRY(rj_store_health(following->store, err));
     RJ_TRY(rj_channel_dial(channel, following->ha_address, bell, err));
-    char probe[sizeof RJ_PROBE];
+    char probe[sizeof(int64_t)];
     rj_put_64(probe, RJ_PROBE);
     rj_buf_add(&channel->out, probe, sizeof probe);
     int64_t deadline_ms = rj_monotonic_ms() + GREETING_PATIENCE_MS;
@@ -87,7 +87,8 @@ static void *run(void *context)
     for (int64_t sought_ms = 0; !copier->has_given_up;) {
         pthread_mutex_lock(&copier->lock);
         struct rj_master_at master = copier->master;
-        bool is_ending = copier->bell.is_stopping = copier->is_ending;
+        bool is_ending = copier->is_ending;
+        copier->bell.is_stopping = is_ending;
         pthread_mutex_unlock(&copier->lock);
         if (is_ending)
             return NULL;

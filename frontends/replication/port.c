@@ -83,6 +83,7 @@ static bool make_room(rj_port *port)
 {
     struct session *oldest_stranger = NULL;
     size_t count = 0;
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): an ended session has left the list. */
     RJ_LIST_EACH (struct session, session, &port->sessions, link) {
         count++;
         if (!oldest_stranger && !session->is_admitted)
@@ -166,6 +167,7 @@ static void *run(void *context)
             accept_one(port);
         echo_if_due(port);
     }
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): the same. */
     RJ_LIST_EACH (struct session, session, &port->sessions, link)
         end_session(session);
     return NULL;
