@@ -37,6 +37,7 @@ class Disk:
     def __init__(self, directory, library):
         self.store = mount_tmpfs(directory) / "store"
         self._log = directory / "undo"
+        self._backup = directory / "backup"
         self._boot_id = directory / "boot_id"
         self.wrapper = [
             *("unshare", "--mount", "sh", "-c", _BOOT, str(self._boot_id)),
@@ -51,6 +52,13 @@ class Disk:
     def wipe(self):
         shutil.rmtree(self.store)
         self._log.write_bytes(b"")
+
+    def back_up(self):
+        shutil.copytree(self.store, self._backup)
+
+    def restore(self):
+        self.wipe()
+        self._backup.rename(self.store)
 
     def cut_power(self):
         """Undo all that was not synced. Returns how many bytes of the CommitLog that changed."""

@@ -86,8 +86,19 @@ class Member(Broker):
 
     def log_bytes(self, end):
         """Its CommitLog up to an offset."""
-        segments = sorted(path for path in (self.store / "commitlog").iterdir() if not path.suffix)
-        return b"".join(path.read_bytes() for path in segments)[:end]
+        return b"".join(path.read_bytes() for path in self._segments())[:end]
+
+    def damage_log(self, end):
+        """Spoil the body of the topic's last record below an offset. Returns where."""
+        position = self.log_bytes(end).rindex(bytes([len(TOPIC)]) + TOPIC.encode()) - 1
+        number, offset = divmod(position, SETTINGS["mappedFileSizeCommitLog"])
+        with self._segments()[number].open("r+b") as segment:
+            segment.seek(offset)
+            segment.write(b"!")
+        return position
+
+    def _segments(self):
+        return sorted((self.store / "commitlog").glob("[0-9]" * 20))
 
 
 class Namesrv(NameServer):

@@ -263,6 +263,32 @@ def wipe_slave_and_kill_master(bout):
 
 
 @fault
+def damage_master(bout):
+    """It is back at once, with a bad byte in a message that it has acknowledged."""
+    confirmed = bout.group.wait("its status", bout.master.status)["confirmedLogOffset"]
+    bout.kill(bout.master)
+    bout.note(f"damage at log offset {bout.master.damage_log(confirmed)}")
+    bout.master.launch()
+    bout.await_successor()
+
+
+@fault
+def restore_master_from_backup(bout):
+    """The backup is of a clean stop, shortly before it became the master."""
+    bout.slave.stop()
+    bout.slave.disk.back_up()
+    bout.slave.launch()
+    bout.group.wait("the group to be whole", bout.group.whole)
+    bout.group.wait("the handover to be accepted", lambda: _is_promoted(bout.slave))
+    bout.await_successor([bout.slave])
+    bout.group.wait("the group to be whole", bout.group.whole)
+    bout.kill(bout.slave)
+    bout.slave.disk.restore()
+    bout.slave.launch()
+    bout.await_successor([bout.master, bout.other])
+
+
+@fault
 def hand_over(bout):
     bout.note(f"promote {bout.slave}")
     bout.group.wait("the handover to be accepted", lambda: _is_promoted(bout.slave))
