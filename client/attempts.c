@@ -1,5 +1,6 @@
 #include "client/attempts.h"
 
+#include "client/lanes.h"
 #include "client/links.h"
 #include "client/routes.h"
 #include "common/clock.h"
@@ -18,6 +19,7 @@ void rj_send_finish(struct rj_send *send, rj_status status)
         rj_error_prefix(&send->why, "send to topic %s, attempt %d", send->topic, send->attempts);
     else if (send->status != RJ_OK)
         rj_error_prefix(&send->why, "send to topic %s", send->topic);
+    rj_lanes_leave(send);
     if (send->waiter) {
         sem_post(send->waiter);
     } else if (send->member_count == 0) {

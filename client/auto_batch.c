@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "client/attempts.h"
+#include "client/lanes.h"
 #include "common/clock.h"
 
 static struct rj_send **batch_slot(const struct rj_send *send)
@@ -19,7 +19,7 @@ static void release_batch(struct rj_send *batch)
     rj_list_remove(&batch->task.link);
     ev_timer_stop(batch->sender->client->loop->ev, &batch->timer);
     batch->deadline_ms = rj_monotonic_ms() + batch->timeout_ms;
-    rj_attempt(batch);
+    rj_lanes_enter(batch);
 }
 
 void rj_auto_batch_release(struct rj_sender *sender, const struct rj_sender_topic *topic)

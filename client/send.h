@@ -35,6 +35,7 @@ struct rj_send {
     /* For client/sender.h and what it leads to. */
     struct rj_sender *sender;
     struct rj_sender_topic *place;
+    struct rj_lane *lane;   /* Or NULL. */
     struct rj_route *route; /* A reference, which holds `queue` and the address. */
     const rj_message_queue *queue;
     int64_t deadline_ms, attempt_began_ms;

@@ -4,6 +4,7 @@
 
 #include "client/attempts.h"
 #include "client/auto_batch.h"
+#include "client/lanes.h"
 #include "client/routes.h"
 #include "common/clock.h"
 
@@ -53,7 +54,7 @@ static void place(struct rj_send *send)
 {
     if (take_queue(send, send->place->route) &&
         !(rj_send_conf(send)->auto_batch && rj_auto_batch_join(send)))
-        rj_attempt(send);
+        rj_lanes_enter(send);
 }
 
 static void unpark(struct rj_send *send)

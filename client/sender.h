@@ -16,6 +16,7 @@ struct rj_sender_topic {
     rj_list parked; /* Sends that wait for a route with a writable queue. */
     /* The open batch of each writable queue, then of the messages that go in turn. Or NULL. */
     struct rj_send **batches;
+    struct rj_lane *lanes;
     char name[];
 };
 

@@ -35,7 +35,8 @@ typedef struct rj_message_queue {
 RJ_API rj_status rj_client_conf_new(rj_client_conf **out, rj_error *err);
 RJ_API rj_status rj_client_conf_set(rj_client_conf *conf, const char *key, const char *value,
                                     rj_error *err);
-/* Without this the library reports nothing. `context` must outlive the handles made from `conf`. */
+/* Without this the library reports nothing. `log` may run under a handle's lock, so it must not
+ * call this library. `context` must outlive the handles made from `conf`. */
 RJ_API void rj_client_conf_set_log(rj_client_conf *conf, rj_log_fn *log, void *context);
 RJ_API void rj_client_conf_free(rj_client_conf *conf); /* Takes NULL. */
 
@@ -100,7 +101,7 @@ RJ_API void rj_outgoing_set_property(rj_outgoing *message, const char *name, con
 RJ_API void rj_outgoing_set_flag(rj_outgoing *message, int32_t flag);
 /* Without this, the first send makes an id, which stays until rj_outgoing_begin. */
 RJ_API void rj_outgoing_set_id(rj_outgoing *message, const char *id);
-/* In place of sendMsgTimeout. It covers all attempts. */
+/* In place of sendMsgTimeout. It covers all attempts, but not the wait for a turn in a queue. */
 RJ_API void rj_outgoing_set_timeout_ms(rj_outgoing *message, int32_t timeout_ms);
 
 /* Delivery after one of the broker's delay levels, from 1; after a time; or at a time since the
@@ -114,8 +115,9 @@ RJ_API void rj_outgoing_set_deliver_ms(rj_outgoing *message, int64_t deliver_ms)
 typedef size_t rj_select_queue_fn(void *context, const rj_message_queue *queues, size_t count);
 
 /* Messages take the topic's queues in turn, unless one of these two chooses. A message so placed
- * never moves to another queue. The first picks as Java's SelectMessageQueueByHash does for a
- * String. `context` must last until the send has ended. */
+ * never moves to another queue, and waits for those queued before it for the same one. The first
+ * picks as Java's SelectMessageQueueByHash does for a String. `context` must last until the send
+ * has ended. */
 RJ_API void rj_outgoing_set_order_key(rj_outgoing *message, const char *key);
 RJ_API void rj_outgoing_set_selector(rj_outgoing *message, rj_select_queue_fn *select,
                                      void *context);
@@ -168,7 +170,7 @@ typedef void rj_sent_fn(void *context, rj_status status, const rj_receipt *recei
 
 /* Queues a copy of the message. On RJ_OK, and only then, `sent` will be called once; it may be
  * NULL. When the queue is full this waits for room, for up to the message's timeout, and then
- * gives RJ_EAGAIN. From a callback it does not wait. */
+ * gives RJ_EAGAIN. From a callback it does not wait, and during the close it gives RJ_ECLOSED. */
 RJ_API rj_status rj_producer_send_async(rj_producer *producer, rj_outgoing *message,
                                         rj_sent_fn *sent, void *context, rj_error *err);
 

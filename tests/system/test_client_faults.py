@@ -2,12 +2,14 @@
 
 import json
 import random
+import re
 import socket
 import ssl
 import struct
 import threading
 import time
 import zlib
+from collections import Counter
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 
@@ -156,6 +158,38 @@ def test_a_message_with_an_order_key_never_leaves_its_queue(world):
     with pytest.raises(Failed, match="ENETWORK.*attempt 3"):
         producer.send("t", order_key="b")  # 98, so the first queue.
     assert world.b.got(*SENDS) == []
+
+
+@pytest.mark.parametrize("settings", [{}, {"autoBatch": True, "batchMaxCount": 3}])
+def test_queued_sends_with_an_order_key_keep_their_order_through_retries(world, settings):
+    chance, refused, kept = random.Random(6), set(), []
+
+    def refuse_some_once(asked):
+        if asked.body not in refused and chance.random() < 0.4:
+            refused.add(asked.body)
+            return Command(Response.SYSTEM_BUSY)
+        kept.extend(int(number) for number in re.findall(rb"<(\d+)>", asked.body))
+        return stored(asked)
+
+    world.a.on_send(refuse_some_once)
+    producer = world.producer(**settings)
+    *queued, last = ({"topic": "t", "body": f"<{n}>", "order_key": "k"} for n in range(60))
+    producer.send_all(queued, "async")
+    producer.send_all([last])
+    assert [ok(event)["body"] for event in producer.flush()] == [m["body"] for m in queued]
+    assert refused and kept == list(range(60))
+
+
+def test_sends_that_wait_their_turn_time_out_only_if_their_queue_is_stuck(world):
+    world.a.on_send(lambda _: None)
+    world.b.on_send(lambda asked: time.sleep(0.05) or stored(asked))
+    producer = world.producer(both=True)
+    ok(producer.call("connect", topic="t"))
+    stuck, slow = (messages(n, order_key=k, timeout_ms=1500) for n, k in [(900, "b"), (35, "a")])
+    producer.send_all(stuck + slow, "async")
+    statuses = Counter(event["status"] for event in producer.flush())
+    assert statuses == {Status.ETIMEDOUT: 900, Status.OK: 35}
+    assert len(world.a.got(*SENDS)) < 10
 
 
 @either_way

@@ -182,6 +182,12 @@ class TestSending:
             [m[k] for k in place] for m in stored
         )
 
+    def test_queued_sends_with_an_order_key_are_stored_in_order(self):
+        producer = self.producer()
+        producer.send_all(numbered(self.topic, 200, order_key="k"), "async")
+        places = {int(event["body"]): ok(event)["queue_offset"] for event in producer.flush()}
+        assert places == {n: n for n in range(200)}
+
     def test_closing_waits_for_queued_and_oneway_sends(self):
         producer = self.producer(autoBatch=True, batchMaxDelayMs=30_000)
         producer.send_all(numbered(self.topic, 50), "async")
