@@ -229,18 +229,27 @@ void rj_claim_stop_running(struct rj_claim *claim, int64_t now_ms)
     }
 }
 
+static const struct rj_route_broker *broker_of(const struct rj_claim *claim)
+{
+    return rj_route_broker(claim->subscription->route, claim->broker_name);
+}
+
 size_t rj_claim_node_count(const struct rj_claim *claim)
 {
-    const struct rj_route_broker *broker =
-        rj_route_broker(claim->subscription->route, claim->broker_name);
+    const struct rj_route_broker *broker = broker_of(claim);
     return broker ? broker->node_count : 0;
+}
+
+bool rj_claim_has_master(const struct rj_claim *claim)
+{
+    const struct rj_route_broker *broker = broker_of(claim);
+    return broker && broker->master;
 }
 
 struct rj_errand *rj_claim_errand(struct rj_claim *claim, int code, int64_t node_id, size_t detours,
                                   rj_errand_fn *handle, struct rj_fault *fault)
 {
-    const struct rj_route_broker *broker =
-        rj_route_broker(claim->subscription->route, claim->broker_name);
+    const struct rj_route_broker *broker = broker_of(claim);
     if (!broker) {
         fault->status = rj_error_set(&fault->error, RJ_ENETWORK, "the broker has left the route");
         return NULL;

@@ -94,6 +94,7 @@ void rj_claim_stop_running(struct rj_claim *claim, int64_t now_ms);
 
 /* Of its broker; 0 if that has left the route. */
 size_t rj_claim_node_count(const struct rj_claim *claim);
+bool rj_claim_has_master(const struct rj_claim *claim); /* In the route, alive or not. */
 /* An errand to the node `detours` past the one with `node_id`, or past the lowest. After NULL,
  * `fault` says why. */
 struct rj_errand *rj_claim_errand(struct rj_claim *claim, int code, int64_t node_id, size_t detours,

@@ -58,6 +58,12 @@ static void start_afresh(struct rj_claim *claim)
         ask(claim, RJ_REQ_GET_MAX_OFFSET, 0);
 }
 
+/* A slave may not have heard of the master's offset yet, which a later start would overwrite. */
+static bool may_start_afresh(const struct rj_errand *errand)
+{
+    return !errand->to_slave || !rj_claim_has_master(errand->owner);
+}
+
 rj_status rj_offsets_read_answer(const struct rj_request *request, const struct rj_command *reply,
                                  int64_t *offset, rj_error *err)
 {
@@ -77,7 +83,7 @@ static void on_answer(struct rj_errand *errand, const struct rj_command *reply,
     claim->fetch = NULL;
     /* No other failure means "none": to start afresh after one could skip messages. */
     if (errand->request.code == RJ_REQ_QUERY_CONSUMER_OFFSET && reply &&
-        reply->head.code == RJ_REPLY_QUERY_NOT_FOUND) {
+        reply->head.code == RJ_REPLY_QUERY_NOT_FOUND && may_start_afresh(errand)) {
         start_afresh(claim);
         return;
     }

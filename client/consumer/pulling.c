@@ -158,6 +158,11 @@ static rj_status read_reply(struct rj_errand *errand, const struct rj_command *r
     if (code == RJ_REPLY_SUCCESS)
         return take_found(errand, reply->body, next, err);
 
+    if (code == RJ_REPLY_PULL_OFFSET_MOVED && errand->to_slave && next > claim->next_offset &&
+        rj_claim_has_master(claim))
+        return rj_error_set(err, RJ_EREFUSED,
+                            "the slave %s lacks offset %" PRId64 ", which the master may have",
+                            errand->address, claim->next_offset);
     if (code == RJ_REPLY_PULL_OFFSET_MOVED)
         follow_move(errand, reply, next);
     else

@@ -357,6 +357,40 @@ def test_it_reads_where_it_is_told_to_but_lets_no_slave_move_it_back(server, sta
         assert (server.offsets, slave.offsets) == ({0: 6}, {})
 
 
+def test_what_a_slave_lacks_is_read_from_the_master(server, start):
+    with StandIn() as slave:
+        server.other_nodes[1] = slave.address
+        server.add(numbered(6))
+        slave.add(numbered(6))
+        moved = request(Response.PULL_OFFSET_MOVED, nextBeginOffset=4, minOffset=4)
+        slave.answers[PULL] = lambda a: moved if a.fields["queueOffset"] < "4" else slave.usual(a)
+
+        def advise_the_slave(asked):
+            reply = server.usual(asked)
+            return replace(reply, fields={**reply.fields, "suggestWhichBrokerId": "1"})
+
+        server.answers[PULL] = advise_the_slave
+        consumer = start("orderly", pullBatchSize=2)
+        assert consumer.wait_for([b"m0005"]) == numbered(6)
+        assert slave.requests(PULL)
+        consumer.close()
+
+
+def test_a_slave_that_lacks_the_groups_offset_does_not_make_it_start_at_the_end(server, start):
+    with StandIn() as slave:
+        server.other_nodes[1] = slave.address
+        server.add(numbered(3))
+        slave.add(numbered(3))
+        server.offsets[0] = 1
+        server.answers[Request.QUERY_CONSUMER_OFFSET] = lambda _: bytes(4)  # Ends the connection.
+        consumer = start("concurrent", consumeFromWhere="CONSUME_FROM_LAST_OFFSET")
+        assert slave.requests(Request.GET_MAX_OFFSET) == []
+        wait_until("the slave to be asked", lambda: slave.requests(Request.QUERY_CONSUMER_OFFSET))
+        server.answers.clear()
+        assert sorted(consumer.wait_for(numbered(3)[1:])) == numbered(3)[1:]
+        consumer.close()
+
+
 # What brokers ask
 
 
