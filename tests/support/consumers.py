@@ -6,31 +6,15 @@ import subprocess
 import threading
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
-from enum import IntEnum
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
+from .producers import Status
 from .servers import BUILD_DIR
 from .waiting import DEADLINE_S, wait_until
 from .wire import as_text
 
 DRIVER = BUILD_DIR / "tests" / "client" / "consumer_driver"
-
-
-class Status(IntEnum):
-    """rj_status."""
-
-    EINVAL = 1
-    ENOTFOUND = 2
-    ETOOBIG = 3
-    EIO = 6
-    ECORRUPT = 7
-    EBUSY = 8
-    ETIMEDOUT = 10
-    ENETWORK = 11
-    EPROTO = 12
-    EREFUSED = 13
-    EDENIED = 14
 
 
 class Failed(Exception):

@@ -16,10 +16,15 @@ UNKNOWN, COMMIT, ROLLBACK = range(3)
 
 
 class Status(IntEnum):
+    """rj_status."""
+
     OK = 0
     EINVAL = 1
     ENOTFOUND = 2
     ETOOBIG = 3
+    EIO = 6
+    ECORRUPT = 7
+    EBUSY = 8
     EAGAIN = 9
     ETIMEDOUT = 10
     ENETWORK = 11
