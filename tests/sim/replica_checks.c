@@ -152,6 +152,11 @@ void check_against_log(struct member *member)
         if (topic_of(member, i))
             check_findings(member, i, &findings[i], &bytes);
     }
+    /* One that expired while it was settled stays gone; catching up then finds it missing. */
+    if (group.has_cut_confirmed && !member->was_level && topic_of(member, TIMERS)) {
+        for (int64_t place = rj_store_range(store, topic_of(member, TIMERS), 0).min; place-- > 0;)
+            rj_pending_set_put(&waiters, rj_pending_id_of(RJ_LINE_TIMERS, place), false, 0);
+    }
     compare_waiters(member, &waiters, "its log");
     rj_pending_set_free(&waiters);
     rj_scan_free(&scan);
