@@ -95,7 +95,7 @@ struct rj_store {
     _Atomic int64_t confirm_limit; /* How far the replicas allow; changed under the state lock. */
     atomic_bool is_replica;
     atomic_bool damaged;            /* A read has met a bad record, or one is missing. */
-    bool was_torn;       /* Recovery has dropped a bad record at the end. */
+    bool was_torn;                  /* Recovery has dropped a bad record at the end. */
     _Atomic int64_t appended_count; /* Messages, since opening. */
     _Atomic int64_t sync_count;
 

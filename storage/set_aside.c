@@ -9,7 +9,6 @@ enum { HEAD_BYTES = 64 };
 struct move {
     rj_fs *fs;
     const char *directory;
-    rj_path aside; /* Its name. */
 };
 
 static bool is_aside(const char *name)
@@ -32,8 +31,10 @@ static rj_status empty_directory(rj_fs *fs, const char *directory, const char *t
         if (rc != RJ_OK || is_aside(name) || strcmp(name, "lost+found") == 0)
             continue;
         rj_path_format(&from, "%s/%s", directory, name);
-        rc = target ? rj_fs_rename(fs, from.text, rj_path_format(&to, "%s/%s", target, name), err)
-                    : rj_fs_remove_tree(fs, from.text, err);
+        if (target)
+            rc = rj_fs_rename(fs, from.text, rj_path_format(&to, "%s/%s", target, name), err);
+        if (rc == RJ_OK) /* Renaming does nothing to a file that a crash has left in both places. */
+            rc = rj_fs_remove_tree(fs, from.text, err);
     }
     rj_buf_free(&names);
     if (rc == RJ_OK && target)
@@ -49,38 +50,57 @@ static const char *inside(const struct move *move, const char *name, rj_path *pa
 static rj_status move_state(const struct move *move, rj_error *err)
 {
     rj_path path, target;
-    rj_path_format(&target, "%s/ramjet/%s/config", move->directory, move->aside.text);
+    rj_path_format(&target, "%s/ramjet/" RJ_ASIDE_UNFINISHED "/config", move->directory);
     RJ_TRY(rj_fs_make_directories(move->fs, target.text, true, err));
     RJ_TRY(empty_directory(move->fs, inside(move, "config", &path), target.text, err));
     const char *const apaches[] = {"timerlog", "timerwheel", "checkpoint"};
     for (size_t i = 0; i < RJ_COUNT(apaches); i++)
         RJ_TRY(rj_fs_remove_tree(move->fs, inside(move, apaches[i], &path), err));
     RJ_TRY(rj_fs_sync_directory(move->fs, move->directory, err));
-    rj_path_format(&target, "%s/ramjet/%s/state.mdb", move->directory, move->aside.text);
+    inside(move, "ramjet/" RJ_ASIDE_UNFINISHED "/state.mdb", &target);
     rj_status rc =
         rj_fs_rename(move->fs, inside(move, "ramjet/state.mdb", &path), target.text, err);
     if (rc != RJ_OK && rc != RJ_ENOTFOUND)
         return rc;
+    RJ_TRY(rj_fs_sync_directory(move->fs, rj_path_parent(&path, target.text), err));
     RJ_TRY(rj_fs_remove(move->fs, inside(move, RJ_REPAIRED_FILE, &path), err));
     return rj_fs_sync_directory(move->fs, inside(move, "ramjet", &path), err);
 }
 
-/* The log goes first and the state last: what a crash leaves in between does not open, and so is
- * set aside again. The token stays until then, since it is what allows that; without the state it
- * is void. */
+/* A process that died may have made it and not synced that. */
+static rj_status begin_in(rj_fs *fs, const char *directory, rj_path *aside, rj_error *err)
+{
+    rj_path_format(aside, "%s/" RJ_ASIDE_UNFINISHED, directory);
+    RJ_TRY(rj_fs_make_directories(fs, aside->text, true, err));
+    return rj_fs_sync_directory(fs, directory, err);
+}
+
+static rj_status finish(rj_fs *fs, const char *aside, int64_t now_ms, rj_error *err)
+{
+    rj_path parent, name;
+    rj_path_format(&name, "%s/" RJ_ASIDE_PREFIX "%" PRId64, rj_path_parent(&parent, aside), now_ms);
+    RJ_TRY(rj_fs_rename(fs, aside, name.text, err));
+    return rj_fs_sync_directory(fs, parent.text, err);
+}
+
+/* What a crash leaves does not open, and so is set aside again. The token stays until then, since
+ * it is what allows that; without the state it is void. */
 rj_status rj_store_set_aside(const char *directory, const rj_store_conf *conf, rj_error *err)
 {
     rj_fs real = {&rj_posix_fs_ops};
     struct move move = {.fs = conf->fs ? conf->fs : &real, .directory = directory};
-    rj_path_format(&move.aside, RJ_ASIDE_PREFIX "%" PRId64, rj_fs_now_ms(move.fs));
-    rj_path path, target;
+    rj_path path, log_aside, state_aside;
+    RJ_TRY(begin_in(move.fs, inside(&move, "ramjet", &path), &state_aside, err));
     const char *log =
         *conf->log_directory ? conf->log_directory : inside(&move, "commitlog", &path);
-    RJ_TRY(
-        empty_directory(move.fs, log, rj_path_format(&target, "%s/%s", log, move.aside.text), err));
+    RJ_TRY(begin_in(move.fs, log, &log_aside, err));
+    RJ_TRY(empty_directory(move.fs, log, log_aside.text, err));
     RJ_TRY(empty_directory(move.fs, inside(&move, "consumequeue", &path), NULL, err));
     RJ_TRY(empty_directory(move.fs, inside(&move, "index", &path), NULL, err));
-    return move_state(&move, err);
+    RJ_TRY(move_state(&move, err));
+    int64_t now_ms = rj_fs_now_ms(move.fs);
+    RJ_TRY(finish(move.fs, log_aside.text, now_ms, err));
+    return finish(move.fs, state_aside.text, now_ms, err);
 }
 
 /* Where the last segment in `directory` that has a record begins, and how; -1 if none has. */

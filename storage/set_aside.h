@@ -8,7 +8,10 @@
 
 #define RJ_ASIDE_PREFIX "aside-"
 
-/* The store is closed. */
+/* Stands for the time while the move is under way. A store that has it in ramjet/ does not open. */
+#define RJ_ASIDE_UNFINISHED RJ_ASIDE_PREFIX "unfinished"
+
+/* The store is closed. Goes on with a move that was interrupted. */
 rj_status rj_store_set_aside(const char *directory, const rj_store_conf *conf, rj_error *err);
 
 /* Deletes what was set aside, if the log is now the same one again and has reached its last

@@ -17,6 +17,7 @@
 #include "storage/pending_state.h"
 #include "storage/recovery.h"
 #include "storage/segments.h"
+#include "storage/set_aside.h"
 
 enum {
     DIRECTORY_MAX_BYTES = 2048, /* Leaves room in a path for any name below it. */
@@ -257,9 +258,23 @@ static rj_status load(rj_store *store, rj_error *err)
     return rj_commitlog_load(&store->log, geometry[0], store->logger, err);
 }
 
+static rj_status check_not_half_aside(rj_store *store, rj_error *err)
+{
+    rj_path path;
+    rj_store_path(store, "ramjet/" RJ_ASIDE_UNFINISHED, &path);
+    rj_status rc = rj_fs_stat(store->fs, path.text, &(struct rj_file_info){0}, err);
+    if (rc == RJ_OK)
+        return rj_error_set(err, RJ_ECORRUPT,
+                            "it was being emptied to copy its master afresh, as %s shows; start "
+                            "it as a slave to go on with that",
+                            path.text);
+    return rc == RJ_ENOTFOUND ? RJ_OK : rc;
+}
+
 static rj_status open_for_use(rj_store *store, rj_error *err)
 {
     RJ_TRY(take_lock(store, err));
+    RJ_TRY(check_not_half_aside(store, err));
     RJ_TRY(open_state(store, err));
     RJ_TRY(rj_apache_take_over(store, err));
     RJ_TRY(load(store, err));

@@ -192,13 +192,35 @@ static void empty_real_directory(const struct member *member)
     EXPECT_OK(rj_fs_make_directories(&real_fs, state.text, false, &err));
 }
 
+/* A store that was being set aside either does not open, or has all of its log or none. */
+static void check_interrupted(struct member *slave, struct rj_log_state before)
+{
+    (pick(2) ? sim_disk_cut_power : sim_disk_kill)(&slave->disk);
+    spare(slave);
+    rj_status rc = rj_store_open(slave->directory.text, slave->conf, &slave->store, &err);
+    REQUIRE(slave, rc == RJ_OK || rc == RJ_ECORRUPT, "%s", err.text);
+    if (rc == RJ_OK && slave->store->written > 0) {
+        REQUIRE(slave, slave->store->log.start <= before.start, "it opens with a part of its log");
+        check_against_log(slave);
+    }
+    stop(slave, false);
+}
+
 void start_over(struct member *slave)
 {
     trace(slave, "starts over");
+    struct rj_log_state before = rj_store_log_state(slave->store);
     stop(slave, false);
     sim_disk_kill(&slave->disk);
-    spare(slave);
-    EXPECT_OK(rj_store_set_aside(slave->directory.text, slave->conf, &err));
+    for (;;) {
+        spare(slave);
+        slave->disk.now_ms++;
+        if (pick(2))
+            doom(slave, 100);
+        if (succeeded(slave, rj_store_set_aside(slave->directory.text, slave->conf, &err)))
+            break;
+        check_interrupted(slave, before);
+    }
     empty_real_directory(slave);
     slave->limit = group.fails_over ? 0 : INT64_MAX;
     slave->was_level = false;
@@ -228,6 +250,8 @@ static void compare(struct member *slave)
     check_against_master(slave);
     check_against_log(slave);
     check_against_log(group.master);
+    rj_status rc = rj_store_drop_aside(slave->store, &err);
+    REQUIRE(slave, rc == RJ_OK || rc == RJ_EBUSY, "%s", err.text);
 }
 
 /* A slave that has everything numbers on as its master would have, even if it has just died. */
