@@ -252,8 +252,10 @@ static rj_status find_addresses(struct broker *broker, rj_error *err)
     rj_path_format(&broker->address, "%s:%d", conf->advertised_host, (int)conf->port);
     if (ha->port > 0)
         rj_path_format(&broker->ha_address, "%s:%d", ha->advertised_host, (int)ha->port);
+    /* The few of a master that may have no slave fit among the process's own. */
+    bool has_peers = ha->role != RJ_ASYNC_MASTER || rj_ha_fails_over(ha);
     int reserved = RJ_STORE_DESCRIPTORS_MAX + rj_native_descriptors(conf) +
-                   RJ_REPLICATION_DESCRIPTORS + OWN_DESCRIPTORS;
+                   (has_peers ? RJ_REPLICATION_DESCRIPTORS : 0) + OWN_DESCRIPTORS;
     return rj_admission_init(&broker->admission, reserved, err);
 }
 
