@@ -13,7 +13,11 @@ static enum rj_exit expand_store(const struct rj_cli_call *call, const struct rj
     if (rj_store_expand(tool, &count, &err) != RJ_OK)
         return rj_cli_fail(call, &err);
     rj_progress_clear();
-    printf("Expanded %" PRId64 " segment%s; none is compressed now.\n", count, rj_plural(count));
+    if (rj_cli_value(call, &rj_cli_json_flag))
+        printf("{\"expandedSegments\":%" PRId64 "}\n", count);
+    else
+        printf("Expanded %" PRId64 " segment%s; none is compressed now.\n", count,
+               rj_plural(count));
     return RJ_EXIT_OK;
 }
 
@@ -30,8 +34,9 @@ static enum rj_exit back_up_store(const struct rj_cli_call *call, const struct r
         rj_store_conf_new(&defaults, &err) != RJ_OK)
         return rj_cli_fail(call, &err);
     rj_progress_clear();
-    printf("Copied the log from offset %" PRId64 " to %" PRId64 ". Checking the copy.\n",
-           copied.from, copied.to);
+    if (!rj_cli_value(call, &rj_cli_json_flag))
+        printf("Copied the log from offset %" PRId64 " to %" PRId64 ". Checking the copy.\n",
+               copied.from, copied.to);
     struct rj_tool copy = {.directory = target, .conf = defaults, .progress = tool->progress};
     enum rj_exit status = rj_cli_check_store(call, &copy);
     rj_store_conf_free(defaults);
@@ -52,7 +57,7 @@ const struct rj_cli_command rj_cli_store_expand = {
     .name = "expand",
     .summary = "Undo the compression of cold segments",
     .run = run_expand,
-    .flags = (const struct rj_cli_flag *const[]){&rj_cli_config_flag, NULL},
+    .flags = RJ_CLI_FLAGS(&rj_cli_config_flag, &rj_cli_json_flag),
     .operands = "STORE",
     .operands_max = 1,
     .description = "Apache's broker reads only plain segments. The broker must be stopped, and\n"
@@ -63,7 +68,7 @@ const struct rj_cli_command rj_cli_store_backup = {
     .name = "backup",
     .summary = "Make a consistent copy, even of a running store",
     .run = run_backup,
-    .flags = (const struct rj_cli_flag *const[]){&rj_cli_config_flag, NULL},
+    .flags = RJ_CLI_FLAGS(&rj_cli_config_flag, &rj_cli_json_flag),
     .operands = "STORE TARGET",
     .operands_max = 2,
     .description =

@@ -120,7 +120,7 @@ def test_each_command_has_help_and_names_what_is_wrong_with_a_directory(command,
         (["check"], "it takes STORE"),
         (["check", "a", "b"], '"b" is one argument too many'),
         (["check", "-c", "a", "b"], "not both"),
-        (["check", "--json", "a"], "no flag --json"),
+        (["check", "--topic", "a"], "no flag --topic"),
         (["check", "-x", "a"], "no flag -x"),
         (["backup", "a"], "it takes STORE TARGET"),
         (["dump", "a", "--topic"], "--topic needs a value"),
@@ -205,6 +205,34 @@ def test_a_store_that_refuses_to_open_is_repaired(ramjet):
     with broker.connect() as client:
         assert client.send("t", b"40") == 40
     store_command("check", broker.store)
+
+
+def test_check_repair_backup_and_expand_give_one_json_value(ramjet, tmp_path):
+    def result(*arguments, status=0):
+        return json.loads(store_command(*arguments, "--json", status=status).stdout)
+
+    broker = filled_broker(ramjet, 40, coldSegmentAgeSeconds=0)
+    broker.restart()
+    wait_until("compression", lambda: stat(broker.store)["coldSegments"] == 1)
+    broker.stop()
+    assert result("expand", broker.store) == {"expandedSegments": 1}
+    copy = result("backup", broker.store, tmp_path / "copy")
+    assert (copy["records"], copy["faults"]) == (40, 0)
+    assert copy["logEnd"] == stat(broker.store)["logEnd"]
+
+    damaged = dumped(broker.store)[10]
+    flip_bit(broker.store, damaged["logOffset"] + 500)
+    check = result("check", broker.store, status=1)
+    assert (check["faults"], check["faultsBeyondRepair"]) == (1, 0)
+    assert {"kind": "lost", "text": "message 10 of t queue 0"} in check["findings"]
+    plan = result("repair", broker.store, status=1)["repair"]
+    assert (plan["dryRun"], plan["lostMessages"]) == (True, 1)
+    assert plan["damagedBytes"] == damaged["storeSize"]
+    saved_in = str(broker.store / "ramjet" / "damaged" / "1")
+    done = result("repair", "--yes", broker.store)["repair"]
+    assert done == plan | {"dryRun": False, "savedIn": saved_in}
+    assert result("check", broker.store)["voidRecords"] == 1
+    assert "is not a store" in complaint("check", "--json", tmp_path)
 
 
 def test_a_store_that_apache_has_run_on_since_is_left_alone(ramjet):
