@@ -1,5 +1,6 @@
 #include "cli/admin.h"
 
+#include <signal.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -107,6 +108,26 @@ rj_status rj_confirm(struct rj_admin *admin, const char *format, ...)
     if (strcasecmp(line, "y") == 0 || strcasecmp(line, "yes") == 0)
         return RJ_OK;
     return rj_fail(admin, "cancelled");
+}
+
+/* Signals have nowhere else to go. */
+static volatile sig_atomic_t caught_signal;
+
+static void catch_signal(int signal)
+{
+    caught_signal = signal;
+}
+
+void rj_catch_interrupts(void)
+{
+    struct sigaction action = {.sa_handler = catch_signal, .sa_flags = SA_RESTART | SA_RESETHAND};
+    sigaction(SIGINT, &action, NULL);
+    sigaction(SIGTERM, &action, NULL);
+}
+
+int rj_interruption(void)
+{
+    return caught_signal;
 }
 
 static rj_status misuse_unless(struct rj_admin *admin, rj_status status)

@@ -58,6 +58,10 @@ rj_status rj_tolerate(struct rj_admin *admin, rj_status status);
 /* RJ_OK after --yes, or a yes typed at a terminal. The question has no question mark. */
 rj_status rj_confirm(struct rj_admin *admin, const char *format, ...) RJ_PRINTF(2, 3);
 
+/* From now on a first SIGINT or SIGTERM is only noted, and a second ends the program. */
+void rj_catch_interrupts(void);
+int rj_interruption(void); /* That signal, or 0. */
+
 static inline const char *rj_flag(const struct rj_admin *admin, const struct rj_cli_flag *flag)
 {
     return rj_cli_value(admin->call, flag);

@@ -35,14 +35,6 @@ struct reader {
     size_t passed_count;
 };
 
-/* Signals have nowhere else to go. */
-static volatile sig_atomic_t interrupted;
-
-static void interrupt(int signal)
-{
-    interrupted = signal;
-}
-
 static rj_status read_flags(struct rj_admin *admin, struct reader *reader)
 {
     RJ_TRY(rj_flags_exclude(admin, &tag_flag, &sql_flag));
@@ -228,13 +220,10 @@ static rj_status follow(struct rj_admin *admin, struct reader *reader, rj_consum
                        : rj_consumer_subscribe(consumer, topic, reader->tags, admin->err));
     RJ_TRY(rj_consumer_start_polling(consumer, admin->err));
     RJ_TRY(skip_passed(admin, reader, consumer));
-    /* A second signal ends the program at once. */
-    struct sigaction action = {.sa_handler = interrupt, .sa_flags = SA_RESTART | SA_RESETHAND};
-    sigaction(SIGINT, &action, NULL);
-    sigaction(SIGTERM, &action, NULL);
+    rj_catch_interrupts();
     bool owes_hint = reader->escapes && isatty(STDERR_FILENO) && !rj_flag(admin, &idle_flag);
     size_t mark = rj_mark(admin), count;
-    for (int64_t heard_ms = rj_monotonic_ms(); reader->left > 0 && !interrupted;
+    for (int64_t heard_ms = rj_monotonic_ms(); reader->left > 0 && !rj_interruption();
          rj_forget(admin, mark)) {
         RJ_TRY(print_polled(admin, reader, consumer, &count));
         if (count > 0)
@@ -246,7 +235,7 @@ static rj_status follow(struct rj_admin *admin, struct reader *reader, rj_consum
             owes_hint = false;
         }
     }
-    if (interrupted == SIGINT && reader->escapes)
+    if (rj_interruption() == SIGINT && reader->escapes)
         putchar('\n'); /* After the terminal's ^C. */
     return RJ_OK;
 }

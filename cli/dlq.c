@@ -140,6 +140,20 @@ static rj_status check_arrival(struct rj_admin *admin, const struct rj_route_bro
                        : RJ_OK;
 }
 
+/* An idempotent topic answers with the receipt of the original, and stores nothing. */
+static rj_status check_stored_anew(struct rj_admin *admin, const rj_received *letter,
+                                   const char *topic, const struct rj_command *receipt)
+{
+    int64_t log_offset = 0;
+    if (rj_log_offset_in_id(admin, rj_command_field(receipt, "msgId"), &log_offset) != RJ_OK ||
+        log_offset > letter->record.log_offset)
+        return RJ_OK;
+    return rj_fail(admin,
+                   "topic %s is idempotent, and does not take message %s again until its window "
+                   "has passed; wait, or leave out --to-topic",
+                   topic, rj_received_id(letter));
+}
+
 /* The body goes as it is stored, and the message keeps its id. */
 static rj_status resend_one(struct rj_admin *admin, struct resending *resending,
                             const rj_received *message)
@@ -170,6 +184,7 @@ static rj_status resend_one(struct rj_admin *admin, struct resending *resending,
                 resending->broker->name);
     else if (rc != RJ_OK)
         return rc;
+    RJ_TRY(to_topic ? check_stored_anew(admin, message, topic, reply) : RJ_OK);
     resending->next = record->queue_offset + 1; /* If it was diverted, its copy waits instead. */
     return to_topic ? RJ_OK : check_arrival(admin, resending->broker, reply);
 }
@@ -177,6 +192,8 @@ static rj_status resend_one(struct rj_admin *admin, struct resending *resending,
 static rj_status resend_if_chosen(struct rj_admin *admin, void *context, const rj_received *message)
 {
     struct resending *resending = context;
+    if (rj_interruption())
+        return rj_fail(admin, "interrupted");
     if (resending->ids && json_object_del(resending->ids, rj_received_id(message)) != 0 &&
         json_object_del(resending->ids, message->offset_id) != 0)
         return RJ_OK;
@@ -223,6 +240,7 @@ static rj_status resend(struct rj_admin *admin)
     if (!resending.ids && waiting > 0)
         RJ_TRY(rj_confirm(admin, "Resend %s to %s", rj_counted(admin, waiting, "dead letter"),
                           target));
+    rj_catch_interrupts();
     for (size_t i = 0; i < letters.stretch_count; i++) {
         rj_status rc = resend_queue(admin, &resending, &letters.stretches[i]);
         if (rc != RJ_OK)

@@ -193,7 +193,13 @@ static rj_status examine_node(struct rj_doctor *doctor, const json_t *node)
                       "percentages. "
                     : ""),
             "%s refuses sends, since %s.", who, problem);
-    else if (rj_node_is(node, "not copying") || rj_node_is(node, "alone"))
+    else if (strstr(problem, "etcd does not answer"))
+        rj_doctor_tell(doctor, RJ_ILL, "replication",
+                       "See that etcd runs, and that the broker can reach its etcdEndpoints. Until "
+                       "then no slave can take over.",
+                       "%s: %s.", who, problem);
+    else if (rj_node_is(node, "not copying") || rj_node_is(node, "alone") ||
+             strstr(problem, "minInSyncReplicas"))
         rj_doctor_tell(
             doctor, RJ_ILL, "replication",
             "See that master and slave both run, and that the slave can reach the master's "

@@ -227,15 +227,23 @@ rj_status rj_stretches_between(struct rj_admin *admin, const struct rj_route *ro
     return RJ_OK;
 }
 
-rj_status rj_ask_by_offset_id(struct rj_admin *admin, const struct rj_route_broker *broker,
-                              rj_str id, struct rj_command **reply)
+rj_status rj_log_offset_in_id(struct rj_admin *admin, rj_str id, int64_t *log_offset)
 {
     char digits[2 * sizeof(int64_t) + 1] = "";
     size_t count = sizeof digits - 1;
     if (id.size < count)
         return rj_error_set(admin->err, RJ_EPROTO, "\"%.*s\" is no offset id", RJ_SHOW(id));
     memcpy(digits, id.data + id.size - count, count);
-    struct rj_text offset = rj_int_text((int64_t)strtoull(digits, NULL, 16));
+    *log_offset = (int64_t)strtoull(digits, NULL, 16);
+    return RJ_OK;
+}
+
+rj_status rj_ask_by_offset_id(struct rj_admin *admin, const struct rj_route_broker *broker,
+                              rj_str id, struct rj_command **reply)
+{
+    int64_t log_offset = 0;
+    RJ_TRY(rj_log_offset_in_id(admin, id, &log_offset));
+    struct rj_text offset = rj_int_text(log_offset);
     struct rj_question question = {.to = rj_reading_address(broker),
                                    .code = RJ_REQ_VIEW_MESSAGE_BY_ID,
                                    .fields = RJ_FIELDS("offset", offset.text)};

@@ -49,4 +49,7 @@ rj_status rj_ask_by_offset_id(struct rj_admin *admin, const struct rj_route_brok
 rj_status rj_commit_offset(struct rj_admin *admin, const struct rj_route_broker *broker,
                            const char *group, const char *topic, int64_t queue_id, int64_t offset);
 
+/* The log offset that an offset id ends in. */
+rj_status rj_log_offset_in_id(struct rj_admin *admin, rj_str id, int64_t *log_offset);
+
 #endif

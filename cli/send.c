@@ -141,14 +141,21 @@ static void take_receipt(struct sender *sender, const rj_receipt *receipt)
         rj_print_json(sender->last);
 }
 
+/* A broker with a low limit may take in halves what it refuses whole. But after code 14 a master
+ * may deliver the batch all the same, and each half would repeat it. */
+static bool may_fit_in_halves(rj_status status, const rj_error *err)
+{
+    return status == RJ_ETOOBIG ||
+           (status == RJ_EREFUSED && !strstr(err->text, "answered with code 14"));
+}
+
 static rj_status send_part(struct sender *sender, size_t first, size_t count)
 {
     rj_error *err = sender->admin->err;
     rj_outgoing **messages = sender->batch + first;
     rj_status rc = count == 1 ? rj_producer_send(sender->producer, messages[0], err)
                               : rj_producer_send_batch(sender->producer, messages, count, err);
-    /* A broker with a low limit may take in halves what it refuses whole. */
-    if (count > 1 && (rc == RJ_EREFUSED || rc == RJ_ETOOBIG)) {
+    if (count > 1 && may_fit_in_halves(rc, err)) {
         RJ_TRY(send_part(sender, first, count / 2));
         return send_part(sender, first + count / 2, count - count / 2);
     }

@@ -6,11 +6,11 @@ import time
 
 import pytest
 
-from support.command_line import PROGRAM, CommandLine, against
-from support.mock import Mock, route, stored
+from support.command_line import PROGRAM, CommandLine, against, make_dead_letters
+from support.mock import SENDS, Mock, route, stored
 from support.servers import Servers
-from support.waiting import DEADLINE_S
-from support.wire import Command, batch_request, send_request, tag_hash
+from support.waiting import DEADLINE_S, wait_until
+from support.wire import Command, batch_request, heartbeat_request, send_request, tag_hash
 
 LIMIT = 4 << 20
 
@@ -90,6 +90,29 @@ def test_a_refusal_names_the_first_line_that_was_not_stored():
         assert "at line 3" in outcome.err and "no more" in outcome.err
         server.on_send(lambda sent: stored(sent, 11))
         assert cli.json("send", "t", "x", status=1)["status"] == "SLAVE_NOT_AVAILABLE"
+
+
+def test_a_batch_that_may_yet_be_delivered_is_not_repeated_in_halves():
+    with Mock() as server:
+        server.serve_route(route({"b": server.address}))
+        server.on_send(lambda _: Command(14, remark="not confirmed"))
+        cli = CommandLine(server.address)
+        cli.complaint("send", "t", "-X", "retryTimesWhenSendFailed=0", *"abcdefgh")
+        assert len(server.got(*SENDS)) == 1
+
+
+def test_a_dead_letter_that_an_idempotent_topic_swallows_goes_on_waiting(cli, shared, topic):
+    cli("topic", "update", topic, "--queues", 1, "--idempotence", "1h", "--yes")
+    cli("send", topic, "a")
+    with shared.connect() as connection:
+        connection.call(heartbeat_request("app", topic, {topic: "*"})).ok()
+        make_dead_letters(connection, topic, topic)
+    wait_until("the letter", lambda: [topic, "1"] in [row[:2] for row in cli("dlq", "ls").rows])
+    assert "is idempotent" in cli.complaint("dlq", "resend", topic, "--to-topic", "--yes")
+    assert held(cli, topic) == b"a\n"
+    cli("topic", "update", topic, "--idempotence", 0)
+    assert cli.json("dlq", "resend", topic, "--to-topic", "--yes")["resent"] == 1
+    assert held(cli, topic) == b"a\na\n"
 
 
 def test_a_brokers_low_limit_holds_for_each_line_and_not_for_their_sum(ramjet):
