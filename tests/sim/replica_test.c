@@ -99,6 +99,7 @@ static bool lead(struct member *master)
 {
     rj_store *store = master->store;
     trace(master, "leads");
+    group.has_cut_confirmed |= store->written < group.most_confirmed;
     if (master->conf->is_replica && !succeeded(master, rj_store_lead(store, &err)))
         return false;
     rj_epochs_open(&master->epochs, (struct rj_epoch){rj_epochs_term(&master->epochs) + 1,
