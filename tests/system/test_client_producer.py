@@ -62,7 +62,7 @@ def numbered(topic, count, **more):
 
 
 class TestSending:
-    """test_client_producer_apache.py plays these too, with another `cluster`."""
+    """The tests against Apache play these too, with another `cluster`."""
 
     @pytest.fixture(autouse=True)
     def stage(self, request, cluster):

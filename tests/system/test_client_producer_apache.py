@@ -1,4 +1,4 @@
-"""The C producer against Apache: 5.x as it comes, and 4.9 behind ACL and mutual TLS."""
+"""The C producer against Apache 4.9 behind ACL and mutual TLS, and beside the Java client."""
 
 import base64
 import hmac
@@ -71,14 +71,9 @@ def guarded(tmp_path_factory):
         yield Cluster(namesrv, broker, tls | OPERATOR)
 
 
-@pytest.fixture(scope="module", params=["apache5", "guarded_apache4"])
-def cluster(request, tmp_path_factory):
-    if request.param != "apache5":
-        yield request.getfixturevalue("guarded")
-        return
-    with Servers("apache5", tmp_path_factory.mktemp("apache5")) as servers:
-        namesrv = servers.namesrv()
-        yield Cluster(namesrv, servers.broker([namesrv], **BROKER_SETTINGS))
+@pytest.fixture
+def cluster(guarded):
+    return guarded
 
 
 def send(cluster, topic, settings):

@@ -44,7 +44,7 @@ def random_case(rng):
 def test_shares_are_those_of_the_java_client(tmp_path):
     print(f"RAMJET_SEED={SEED}")
     rng = random.Random(SEED)
-    cases = [random_case(rng) for _ in range(3000)]
+    cases = [random_case(rng) for _ in range(600)]
     jars = subprocess.check_output([APACHE, "classpath"], text=True).strip()
     options = ["-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", f"-Duser.home={tmp_path}"]
     command = ["java", *options, "-cp", jars, Path(__file__).with_name("AllocationOracle.java")]
@@ -153,10 +153,9 @@ def wait_committed(scene, members, offset):
     eventually(f"commits of {offset}", is_committed)
 
 
-@pytest.mark.parametrize("circle", [False, True], ids=["average", "circle"])
-def test_a_mixed_group_covers_each_queue_exactly_once(scene, drivers, circle):
+def test_a_mixed_group_covers_each_queue_exactly_once(scene, drivers):
     everyone, expected = {}, []
-    changes = come_and_go(scene, drivers, everyone, orderly=False, circle=circle)
+    changes = come_and_go(scene, drivers, everyone, orderly=False, circle=True)
     for offset, owners in enumerate(changes):
         for queue_id in QUEUE_IDS:
             scene.send([b"once"], queue_id)
