@@ -14,8 +14,14 @@ import org.apache.rocketmq.common.message.Message;
 public final class Producers {
     private static final int PAUSE_MS = 50;
     private static final int ADDRESS_DIGITS = 16;
+    private static final int FIRST_ATTEMPTS = 10;
 
     public static void main(String[] arguments) throws Exception {
+        Thread.setDefaultUncaughtExceptionHandler((thread, failure) -> {
+            failure.printStackTrace();
+            Runtime.getRuntime().halt(1); // The client's threads would keep it running.
+        });
+        String topic = arguments[1];
         int count = Integer.parseInt(arguments[2]);
         var resumed = new CountDownLatch(count);
         long first = 0;
@@ -27,10 +33,10 @@ public final class Producers {
             Thread.sleep(Math.max(due - System.currentTimeMillis(), 0));
             producer.start();
             first = i == 0 ? System.currentTimeMillis() : first;
-            String master = send(producer, arguments[1]);
+            String master = findMaster(producer, topic);
             new Thread(() -> {
                 for (String acked = master; acked == null || acked.equals(master); ) {
-                    acked = tryToSend(producer, arguments[1]);
+                    acked = send(producer, topic);
                 }
                 System.out.println(System.currentTimeMillis());
                 resumed.countDown();
@@ -41,19 +47,25 @@ public final class Producers {
         Runtime.getRuntime().halt(0);
     }
 
-    /** Returns the address of the broker that acknowledged it. */
-    private static String send(DefaultMQProducer producer, String topic) throws Exception {
-        SendResult result = producer.send(new Message(topic, new byte[] {1}));
-        if (result.getSendStatus() != SendStatus.SEND_OK) {
-            throw new IllegalStateException(result.toString());
+    /** A cold JVM can miss the client's time-out. */
+    private static String findMaster(DefaultMQProducer producer, String topic) {
+        for (int attempt = 0; attempt < FIRST_ATTEMPTS; attempt++) {
+            String master = send(producer, topic);
+            if (master != null) {
+                return master;
+            }
         }
-        return result.getOffsetMsgId().substring(0, ADDRESS_DIGITS);
+        throw new IllegalStateException("no broker acknowledges a send to " + topic);
     }
 
-    private static String tryToSend(DefaultMQProducer producer, String topic) {
+    /** Returns the address of the broker that acknowledged it, or null. */
+    private static String send(DefaultMQProducer producer, String topic) {
         try {
             Thread.sleep(PAUSE_MS);
-            return send(producer, topic);
+            SendResult result = producer.send(new Message(topic, new byte[] {1}));
+            return result.getSendStatus() == SendStatus.SEND_OK
+                ? result.getOffsetMsgId().substring(0, ADDRESS_DIGITS)
+                : null;
         } catch (Exception noMaster) {
             return null;
         }

@@ -1,5 +1,6 @@
 """How long a group of three is without a master after kill -9, and how long its producers are."""
 
+import os
 import random
 import subprocess
 import sys
@@ -79,7 +80,8 @@ class Group(ExitStack):
             str(Path(__file__).with_name("Producers.java")),
             *(self._brokers[0].namesrv_address, TOPIC, str(producers), str(DEADLINE_S)),
         ]
-        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as java:
+        environment = os.environ | {"APACHE_LOG_LEVEL": "OFF"}  # Or it logs each failed send.
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment) as java:
             try:
                 assert java.stdout
                 if java.stdout.readline() != "sending\n":
