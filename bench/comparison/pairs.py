@@ -42,7 +42,7 @@ class Plan:
     coalesce: bool
     rounds: int = 5
     turn_s: float = 1.0
-    warm_up_max_s: float = 55.0
+    warm_up_max_s: float = 80.0
     kills: int = 7
     producers: int = 15
 
