@@ -12,7 +12,7 @@
 
 /* The saved history is these, and then the epochs. */
 enum { FLAGS, TOKEN, HEAD_NUMBERS };
-enum { WAS_SLAVE = 1, HAD_SLAVE = 2, WAS_IN_GROUP = 4 };
+enum { WAS_SLAVE = 1, HAD_SLAVE = 2, WAS_IN_GROUP = 4, HAD_SYNC_MASTER = 8 };
 
 enum { SPARE_ID_MIN = 1000, SPARE_IDS = 9000 };
 
@@ -49,6 +49,7 @@ static rj_status load_history(rj_ha *ha, rj_error *err)
             ha->was_slave = numbers[FLAGS] & WAS_SLAVE;
             ha->had_slave = numbers[FLAGS] & HAD_SLAVE;
             ha->was_in_group = ha->fails_over && numbers[FLAGS] & WAS_IN_GROUP;
+            ha->upstream.role = numbers[FLAGS] & HAD_SYNC_MASTER ? RJ_SYNC_MASTER : RJ_ASYNC_MASTER;
             ha->self.token = ha->fails_over ? numbers[TOKEN] : 0;
         }
     }
@@ -60,8 +61,10 @@ static rj_status load_history(rj_ha *ha, rj_error *err)
 /* Under the history lock. */
 static rj_status save_history(rj_ha *ha, rj_error *err)
 {
-    int64_t head[HEAD_NUMBERS] = {[FLAGS] = ha->was_slave * WAS_SLAVE | ha->had_slave * HAD_SLAVE |
-                                            ha->was_in_group * WAS_IN_GROUP,
+    int64_t head[HEAD_NUMBERS] = {[FLAGS] =
+                                      ha->was_slave * WAS_SLAVE | ha->had_slave * HAD_SLAVE |
+                                      ha->was_in_group * WAS_IN_GROUP |
+                                      (rj_ha_upstream(ha).role == RJ_SYNC_MASTER) * HAD_SYNC_MASTER,
                                   [TOKEN] = ha->self.token};
     rj_buf list = {0};
     rj_buf_add(&list, head, sizeof head);

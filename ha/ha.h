@@ -113,7 +113,8 @@ rj_status rj_ha_open_epoch(rj_ha *ha, int64_t term, rj_error *err);
 void rj_ha_assume(rj_ha *ha, enum rj_role role);
 
 void rj_ha_copy_epochs(rj_ha *ha, struct rj_epochs *out);
-/* Once the slave's log is a prefix of its master's. Apache has none. */
+/* Once the slave's log is a prefix of its master's. Apache has none. The upstream's role is saved
+ * too. */
 rj_status rj_ha_adopt_epochs(rj_ha *ha, const struct rj_epochs *epochs, rj_error *err);
 rj_status rj_ha_note_slave(rj_ha *ha, bool has_one, rj_error *err);
 

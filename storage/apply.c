@@ -68,7 +68,7 @@ struct rj_topic *rj_apply_topic_of(rj_store *store, const struct rj_record *reco
 rj_status rj_apply_admit(rj_store *store, const struct rj_record *record, struct rj_digest *digest,
                          rj_buf *hashes, rj_error *err)
 {
-    *digest = (struct rj_digest){.entry = {record->log_offset, (int32_t)record->size_bytes}};
+    *digest = (struct rj_digest){.entry = {record->log_offset, (int32_t)record->size_bytes, 0}};
     struct rj_topic *topic = rj_apply_topic_of(store, record);
     if (topic)
         *digest = rj_digest_of(store, topic, record, record->size_bytes, hashes);

@@ -60,7 +60,10 @@ static int64_t try_master(struct rj_copier *copier, const struct rj_master_at *m
         .term = master->term,
         .is_seated = master->is_seated,
         .channel.fd = -1,
-        .mirror = {core->store, on_topic, on_group, (void *)setup},
+        .mirror = {.store = core->store,
+                   .on_topic = on_topic,
+                   .on_group = on_group,
+                   .context = (void *)setup},
         .upstream = rj_ha_upstream(ha),
     };
     memcpy(following.ha_address, master->ha_address, sizeof master->ha_address);

@@ -116,7 +116,6 @@ static rj_status align(struct session *session, rj_error *err)
         RJ_TRY(rj_store_begin_at(following->store, master->common_end, err));
     else if (master->common_end < own->end)
         RJ_TRY(cut_back(following, master->common_end, own->end, err));
-    RJ_TRY(rj_ha_adopt_epochs(following->ha, &master->epochs, err));
     session->inflow = (struct rj_inflow){.store = following->store,
                                          .received = rj_store_log_state(following->store).written};
     struct rj_upstream *upstream = &following->upstream;
@@ -127,6 +126,7 @@ static rj_status align(struct session *session, rj_error *err)
                                      .end = master->end};
     snprintf(upstream->address, sizeof upstream->address, "%s", master->member.address);
     rj_ha_set_upstream(following->ha, upstream);
+    RJ_TRY(rj_ha_adopt_epochs(following->ha, &master->epochs, err));
     rj_ha_report(following->ha, RJ_PROBLEM_MASTER, NULL);
     rj_log(&following->ha->setup.logger, RJ_LOG_INFO,
            "copying the master at %s from log offset %" PRId64 ", %" PRId64 " bytes behind",

@@ -241,3 +241,11 @@ def test_a_slave_keeps_its_log_from_a_master_that_was_put_far_back(ramjet, tmp_p
     master.start()
     wait_problem(slave.start(), "nothing in common")
     assert bodies(slave, offset=40) == numbered(1, 5000, first=39)
+
+
+def test_a_slave_remembers_its_masters_role(ramjet):
+    group = Group(ramjet, "SYNC_MASTER")
+    group.master.kill()
+    group.slave.restart()
+    promote(group.slave, force=True).ok()
+    assert status(group.slave)["role"] == "SYNC_MASTER"
