@@ -28,6 +28,12 @@ static inline char *rj_entry_put(char *at, struct rj_entry entry)
     return rj_put_64(rj_put_32(rj_put_64(at, entry.log_offset), entry.size_bytes), entry.tag_code);
 }
 
+/* Whether a waiting record's tag code is its due time; a tag's hash is too small to be one. */
+static inline bool rj_tag_code_is_time(int64_t tag_code)
+{
+    return tag_code > INT32_MAX;
+}
+
 /* What Apache puts before the first entry of a queue that does not begin at 0. */
 #define RJ_BLANK_ENTRY ((struct rj_entry){0, INT32_MAX, 0})
 

@@ -78,7 +78,7 @@ rj_status rj_apply_admit(rj_store *store, const struct rj_record *record, struct
     digest->settles = digest->settles && rj_stamps_cover_locked(store, record->log_offset);
     if (!topic)
         return RJ_OK;
-    if (topic->first_line == RJ_LINE_FIRST_DELAY && digest->entry.tag_code <= INT32_MAX)
+    if (topic->first_line == RJ_LINE_FIRST_DELAY && !rj_tag_code_is_time(digest->entry.tag_code))
         digest->entry.tag_code = rj_apache_due_ms(record);
     if (record->log_offset < store->indexed_log_offset)
         digest->key_count = 0;

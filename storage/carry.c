@@ -24,7 +24,7 @@ static rj_status add_copy(struct carrier *carrier, const struct rj_waiter *waite
         rj_pending_read(carrier->store, waiter->id, true, &carrier->bytes, &record, &why);
     /* Apache has a delay's due time only in its entry. */
     rj_buf_clear(&carrier->changes);
-    if (waiter->entry.tag_code > INT32_MAX)
+    if (rj_tag_code_is_time(waiter->entry.tag_code))
         rj_properties_add_int(&carrier->changes, RJ_PROPERTY_DUE, waiter->entry.tag_code);
     if (rc == RJ_OK)
         rc = carrier->changes.failed ? rj_error_nomem(&why)
@@ -69,7 +69,7 @@ static rj_status carry(struct carrier *carrier, rj_pending_id from, rj_pending_i
          * together. */
         for (int64_t due_ms = last_due_ms; count < listed && waiters[count].id < end; count++) {
             struct rj_entry entry = waiters[count].entry;
-            bool follows = entry.tag_code == due_ms && due_ms > INT32_MAX;
+            bool follows = entry.tag_code == due_ms && rj_tag_code_is_time(due_ms);
             if (entry.log_offset >= (follows ? copies_from : RJ_MIN(log_offset, copies_from)))
                 break;
             due_ms = entry.tag_code;

@@ -245,10 +245,15 @@ rj_status rj_commitlog_move(struct rj_commitlog *log, int64_t start, rj_error *e
     RJ_TRY(rj_commitlog_finish_drops(log, err));
     pthread_mutex_lock(&log->prepare_lock);
     rj_status rc = remove_segment(log, log->allocated, err);
-    while (log->allocated > log->start && rc == RJ_OK)
-        rc = remove_segment(log, log->allocated -= log->segment_bytes, err);
-    if (rc == RJ_OK)
-        log->start = log->allocated = log->zeroed = start;
+    while (log->allocated > log->start && rc == RJ_OK) {
+        log->allocated -= log->segment_bytes;
+        rc = remove_segment(log, log->allocated, err);
+    }
+    if (rc == RJ_OK) {
+        log->zeroed = start;
+        log->allocated = start;
+        log->start = start;
+    }
     pthread_mutex_unlock(&log->prepare_lock);
     return rc == RJ_OK ? rj_commitlog_prepare(log, start, err) : rc;
 }

@@ -76,7 +76,7 @@ static rj_status reschedule(struct rj_courier *courier, rj_pending_id id,
  * or from a property that Apache has copied from an earlier wait. */
 static bool has_true_time(rj_store *store, struct rj_due due, const struct rj_record *record)
 {
-    return due.due_ms > INT32_MAX &&
+    return rj_tag_code_is_time(due.due_ms) &&
            (rj_stamps_cover(store, record->log_offset) ||
             (due.due_ms != rj_apache_due_ms(record) &&
              due.due_ms != rj_properties_int(record->properties, RJ_PROPERTY_DUE, 0)));

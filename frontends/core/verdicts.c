@@ -252,7 +252,7 @@ rj_refusal rj_verdict_apply(rj_core *core, const struct rj_verdict *verdict, rj_
 
 static bool may_be_in_slot(const struct search *search, int64_t tag_code)
 {
-    return tag_code <= INT32_MAX || rj_timer_slot_ms(tag_code) == search->slot_ms;
+    return !rj_tag_code_is_time(tag_code) || rj_timer_slot_ms(tag_code) == search->slot_ms;
 }
 
 static rj_status settle_timer(struct search *search, const struct rj_record *record, rj_error *err)
