@@ -27,6 +27,7 @@ struct rj_election {
     struct rj_group_view ruled; /* As of the master's last look at its own state. */
     int64_t fit_ms, kept;       /* A master's, as of the last round. */
     int64_t leased_ms;          /* When a slave last saw a master's lease. */
+    int64_t outage_ms;          /* When etcd last failed to answer. */
     bool is_deposed;
 };
 
@@ -102,11 +103,17 @@ static rj_status campaign(rj_election *election, bool needs_vacancy, rj_error *e
     return assume(election, err);
 }
 
-/* Such a member lets the others go first. */
 static bool is_in_doubt(rj_ha *ha)
 {
     struct rj_log_state log = rj_store_log_state(ha->store);
     return log.is_damaged || (log.was_torn && !rj_ha_upstream(ha).is_level);
+}
+
+/* After an outage of etcd's, the master may be well, and merely have lost its lease. */
+static bool lets_others_go_first(const rj_election *election)
+{
+    int64_t since_ms = is_in_doubt(election->ha) ? election->leased_ms : 0;
+    return rj_monotonic_ms() - RJ_MAX(since_ms, election->outage_ms) < YIELD_MS;
 }
 
 static rj_status watch(rj_election *election, rj_error *err)
@@ -136,8 +143,7 @@ static rj_status watch(rj_election *election, rj_error *err)
     /* The run that had this store before has ended, so its lease need not. */
     bool needs_vacancy = ha->distrusted_term != view->state.term &&
                          (is_in_doubt(ha) || !rj_replica_equal(&view->state.master, &ha->self));
-    if (needs_vacancy && (view->master_lease ||
-                          (is_in_doubt(ha) && rj_monotonic_ms() - election->leased_ms < YIELD_MS)))
+    if (needs_vacancy && (view->master_lease || lets_others_go_first(election)))
         return RJ_OK;
     if (is_eligible(election))
         return campaign(election, needs_vacancy, err);
@@ -223,7 +229,9 @@ static void make_round(void *context)
     pthread_mutex_lock(&election->lock);
     rj_error why;
     rj_status rc = election->is_deposed ? RJ_OK : look(election, &why);
-    if (rc == RJ_OK && !election->is_deposed)
+    if (rc != RJ_OK)
+        election->outage_ms = rj_monotonic_ms();
+    else if (!election->is_deposed)
         rc = rj_ha_is_master(ha) ? rule(election, &why) : watch(election, &why);
     rj_ha_report(ha, RJ_PROBLEM_ETCD, rc == RJ_OK || rc == RJ_EBUSY ? NULL : why.text);
     pthread_mutex_unlock(&election->lock);
