@@ -20,8 +20,8 @@ struct rj_topic_conf {
     int32_t sys_flag;
     bool ordered;
     bool multi_tag;
-    rj_str attributes; /* A JSON object of strings, or empty. */
     bool has_created;  /* A replica's topic begins where its master's does, not at the log's end. */
+    rj_str attributes; /* A JSON object of strings, or empty. */
     int64_t created_log_offset;
 };
 

@@ -55,7 +55,7 @@ rj_status rj_channel_flush(struct rj_channel *channel, rj_error *err);
 static inline rj_str rj_channel_input(const struct rj_channel *channel)
 {
     if (!channel->in.data)
-        return RJ_NO_STR;
+        return RJ_STR("");
     return (rj_str){channel->in.data + channel->taken, channel->in.size - channel->taken};
 }
 

@@ -62,7 +62,13 @@ static rj_status check_master(const struct session *session, rj_error *err)
 {
     const struct rj_following *following = session->following;
     struct rj_log_state log = rj_store_log_state(following->store);
-    if (!following->is_seated || log.confirmed <= RJ_MAX(session->master.common_end, log.start))
+    if (!following->ha->fails_over ||
+        log.confirmed <= RJ_MAX(session->master.common_end, log.start))
+        return RJ_OK;
+    if (rj_epochs_term(&session->master.epochs) != following->term)
+        return rj_error_set(err, RJ_EAGAIN,
+                            "etcd has not told this slave of that master's epoch yet");
+    if (!following->is_seated)
         return RJ_OK;
     rj_ha_distrust(following->ha, following->term);
     return rj_error_set(err, RJ_EINVAL,
