@@ -46,8 +46,9 @@ rj_status rj_apache_table_json(rj_store *store, rj_apache_table *table, rj_buf *
 {
     rj_json_begin(out);
     RJ_TRY(table(store, out, err));
-    /* A slave of Apache's empties its table and fills it again whenever this differs. */
-    put_data_version(out, rj_apache_fingerprint(rj_buf_str(out)), 0);
+    /* A slave of Apache's empties its table and fills it again whenever this differs. The Go
+     * client takes 31 bits. */
+    put_data_version(out, rj_crc31(out->data, out->size), 0);
     rj_json_close_object(out);
     return out->failed ? rj_error_nomem(err) : RJ_OK;
 }
