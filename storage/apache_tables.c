@@ -203,6 +203,15 @@ static void put_known_offsets(struct writer *writer, const struct rj_found_topic
     }
 }
 
+int64_t rj_apache_queue_offset(const json_t *offsets, const char *key, int32_t *queue_id)
+{
+    int64_t id;
+    if (!rj_str_to_int(rj_str_of(key), &id) || id < 0 || id >= RJ_QUEUES_MAX)
+        return -1;
+    *queue_id = (int32_t)id;
+    return rj_json_int(offsets, key, -1);
+}
+
 static void put_group_offsets(struct writer *writer, const struct rj_found_topic *topic,
                               rj_str group, json_t *offsets)
 {
@@ -210,17 +219,17 @@ static void put_group_offsets(struct writer *writer, const struct rj_found_topic
     const char *key;
     json_t *value;
     json_object_foreach (offsets, key, value) {
-        int64_t id, offset = rj_json_int(offsets, key, -1);
-        if (!rj_str_to_int(rj_str_of(key), &id) || id < 0 || id >= RJ_QUEUES_MAX || offset < 0)
+        int32_t id;
+        int64_t offset = rj_apache_queue_offset(offsets, key, &id);
+        if (offset < 0)
             continue;
         const struct rj_queue *was =
-            keeps_known_offsets(writer) ? known_queue(writer->survey, topic, (int32_t)id) : NULL;
+            keeps_known_offsets(writer) ? known_queue(writer->survey, topic, id) : NULL;
         if (was &&
             rj_store_committed_offset(writer->survey->known, group, was->topic, was->id) > offset)
             continue;
-        rj_offsets_put_row(writer->txn,
-                           &(struct rj_queue){.topic = &writer->topic, .id = (int32_t)id}, group,
-                           offset);
+        rj_offsets_put_row(writer->txn, &(struct rj_queue){.topic = &writer->topic, .id = id},
+                           group, offset);
     }
 }
 

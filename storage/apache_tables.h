@@ -30,4 +30,7 @@ rj_status rj_apache_tables_put(struct rj_apache_tables *tables,
 /* Reads a TopicConfig. Its attributes replace what `text` holds, which may fail. */
 struct rj_topic_conf rj_apache_topic_conf(rj_str name, const json_t *json, rj_buf *text);
 
+/* Reads one member of a group's offsets. Negative if it is not a queue's id with an offset. */
+int64_t rj_apache_queue_offset(const json_t *offsets, const char *key, int32_t *queue_id);
+
 #endif

@@ -167,10 +167,11 @@ static rj_status follow_group(rj_store *store, rj_str topic, rj_str group, json_
     const char *key;
     json_t *value;
     json_object_foreach (offsets, key, value) {
-        int64_t id, offset = rj_json_int(offsets, key, -1);
-        if (!rj_str_to_int(rj_str_of(key), &id) || id < 0 || id >= RJ_QUEUES_MAX || offset < 0)
+        int32_t id;
+        int64_t offset = rj_apache_queue_offset(offsets, key, &id);
+        if (offset < 0)
             continue;
-        struct rj_change change = rj_change_of_offset(topic, group, (int32_t)id, offset);
+        struct rj_change change = rj_change_of_offset(topic, group, id, offset);
         RJ_TRY(rj_offsets_follow(store, &change, err));
     }
     return RJ_OK;
