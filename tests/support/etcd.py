@@ -18,12 +18,14 @@ from base64 import b64decode, b64encode
 from pathlib import Path
 from typing import Any, Self
 
-from .servers import PortBlock
+from .servers import Child, PortBlock
 from .waiting import DEADLINE_S, wait_until
 
 
-class Etcd:
+class Etcd(Child):
     """`wrapper` is a command that must exec, such as nsenter for a `host` in another namespace."""
+
+    role = "etcd"
 
     def __init__(self, directory: Path, host: str = "127.0.0.1") -> None:
         directory.mkdir(parents=True, exist_ok=True)
@@ -34,21 +36,6 @@ class Etcd:
         self.host = host
         self.port = self._ports.first
         self.url = f"http://{host}:{self.port}"
-        self._process: subprocess.Popen[bytes] | None = None
-
-    def __enter__(self) -> Self:
-        try:
-            return self.start()
-        except BaseException:
-            self.close()
-            raise
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    @property
-    def running(self) -> bool:
-        return self._process is not None and self._process.poll() is None
 
     def start(self) -> Self:
         self.launch()
@@ -131,11 +118,6 @@ class Etcd:
         except OSError:
             return False
         return True
-
-    def _started(self) -> subprocess.Popen[bytes]:
-        if self._process is None:
-            raise RuntimeError("etcd is not started")
-        return self._process
 
 
 def _encoded(text: str) -> str:

@@ -13,6 +13,7 @@ import random
 import signal
 import socket
 import subprocess
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -55,14 +56,44 @@ class PortBlock:
         self._claim.close()
 
 
-class Server:
+class Child(ABC):
+    """A process that can be started many times. `with` starts it, and closes it at the end."""
+
+    role: str
+    _process: subprocess.Popen[bytes] | None = None
+
+    @abstractmethod
+    def start(self) -> Self: ...
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def __enter__(self) -> Self:
+        try:
+            return self.start()
+        except BaseException:
+            self.close()
+            raise
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @property
+    def running(self) -> bool:
+        return self._process is not None and self._process.poll() is None
+
+    def _started(self) -> subprocess.Popen[bytes]:
+        if self._process is None:
+            raise RuntimeError(f"{self.role} is not started")
+        return self._process
+
+
+class Server(Child):
     """One server's ports, directory and log, through any number of starts.
 
     `settings`, `arguments`, `environment`, `wrapper` (a command such as taskset, which must exec)
     and `kind` may be changed while it is stopped.
     """
-
-    role: str
 
     def __init__(self, kind: str, directory: Path) -> None:
         if kind not in KINDS:
@@ -78,26 +109,11 @@ class Server:
         self._ports = PortBlock()
         self.port = self._ports.first + 2
         self.address = f"127.0.0.1:{self.port}"
-        self._process: subprocess.Popen[bytes] | None = None
         self._log_start = 0
-
-    def __enter__(self) -> Self:
-        try:
-            return self.start()
-        except BaseException:
-            self.close()
-            raise
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
     @property
     def pid(self) -> int:
         return self._started().pid
-
-    @property
-    def running(self) -> bool:
-        return self._process is not None and self._process.poll() is None
 
     def connect(self, binary: bool = False) -> Connection:
         return Connection(self.port, binary)
@@ -200,11 +216,6 @@ class Server:
         if self.kind == "ramjet":
             return [str(BUILD_DIR / f"ramjet-{self.role}")]
         return [str(APACHE), "-v", self.kind.removeprefix("apache"), self.role]
-
-    def _started(self) -> subprocess.Popen[bytes]:
-        if self._process is None:
-            raise RuntimeError(f"{self.role} is not started")
-        return self._process
 
     def _failure(self, what: str) -> RuntimeError:
         return RuntimeError(
