@@ -3,7 +3,7 @@ ACLOCAL_AMFLAGS = -I m4
 
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir) -I$(srcdir)/include \
 	$(LMDB_CFLAGS) $(ISAL_CFLAGS) $(JANSSON_CFLAGS) $(ZLIB_CFLAGS) $(LZ4_CFLAGS) $(ZSTD_CFLAGS) \
-	$(CRYPTO_CFLAGS) $(CURL_CFLAGS) $(SSL_CFLAGS)
+	$(CRYPTO_CFLAGS) $(CURL_CFLAGS) $(SSL_CFLAGS) $(MHD_CFLAGS)
 AM_CFLAGS = -std=c11 -pthread -fvisibility=hidden -Wall -Wextra -Wshadow -Wvla \
 	-Wstrict-prototypes -Wmissing-prototypes -Wformat=2
 

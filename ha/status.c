@@ -4,14 +4,15 @@
 #include "ha/acks.h"
 #include "storage/replica.h"
 
-static void describe_followers(const rj_ha *ha, int64_t written, rj_buf *out)
+static void describe_followers(const rj_ha *ha, int64_t written, rj_offset_writer *put_offset,
+                               rj_buf *out)
 {
     rj_json_open_array(out, "replicas");
     RJ_LIST_EACH (struct rj_follower, follower, &ha->followers, link) {
         rj_json_open_object(out, NULL);
         rj_json_put_str(out, "address", rj_str_of(follower->member.address));
         rj_json_put_str(out, "protocol", rj_str_of(follower->is_classic ? "classic" : "ramjet"));
-        rj_json_put_int(out, "logOffset", follower->reported);
+        put_offset(out, "logOffset", follower->reported);
         rj_json_put_int(out, "lagBytes", RJ_MAX(0, written - follower->reported));
         rj_json_put_bool(out, "inSync", rj_acks_is_in_sync(ha, follower));
         rj_json_close_object(out);
@@ -28,7 +29,7 @@ static void describe_upstream(const struct rj_upstream *upstream, int64_t writte
         rj_json_put_int(out, "lagBytes", RJ_MAX(0, upstream->end - written));
 }
 
-void rj_ha_describe(rj_ha *ha, rj_buf *out)
+void rj_ha_describe(rj_ha *ha, rj_offset_writer *put_offset, rj_buf *out)
 {
     struct rj_log_state log = rj_store_log_state(ha->store);
     enum rj_role role = ha->role;
@@ -39,14 +40,14 @@ void rj_ha_describe(rj_ha *ha, rj_buf *out)
     rj_json_put_int(out, "epoch", ha->term);
     rj_json_put_bool(out, "failover", ha->fails_over);
     rj_json_put_bool(out, "writable", rj_ha_admit(ha, &refusal) == RJ_OK);
-    rj_json_put_int(out, "minLogOffset", log.start);
-    rj_json_put_int(out, "maxLogOffset", log.written);
-    rj_json_put_int(out, "confirmedLogOffset", log.confirmed);
+    put_offset(out, "minLogOffset", log.start);
+    put_offset(out, "maxLogOffset", log.written);
+    put_offset(out, "confirmedLogOffset", log.confirmed);
     pthread_mutex_lock(&ha->lock);
     if (role == RJ_SLAVE)
         describe_upstream(&ha->upstream, log.written, out);
     else
-        describe_followers(ha, log.written, out);
+        describe_followers(ha, log.written, put_offset, out);
     const char *problem = role == RJ_SLAVE ? "" : refusal.text;
     for (size_t i = 0; i < RJ_COUNT(ha->problems); i++)
         problem = *ha->problems[i].text ? ha->problems[i].text : problem;

@@ -4,8 +4,10 @@
 
 #include "ha/ha.h"
 
-/* Adds a JSON object; docs/replication.md has its members. */
-void rj_ha_describe(rj_ha *ha, rj_buf *out);
+/* Adds a JSON object, whose log offsets `put_offset` writes; docs/replication.md has its members.
+ */
+typedef void rj_offset_writer(rj_buf *out, const char *key, int64_t log_offset);
+void rj_ha_describe(rj_ha *ha, rj_offset_writer *put_offset, rj_buf *out);
 
 /* Whether this slave's log is known to begin later than its master's. */
 bool rj_ha_lacks_history(rj_ha *ha);

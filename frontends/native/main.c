@@ -8,6 +8,7 @@
 #include "common/clock.h"
 #include "common/daemon.h"
 #include "frontends/core/topics.h"
+#include "frontends/http/server.h"
 #include "frontends/native/registrar.h"
 #include "frontends/native/server.h"
 #include "frontends/replication/replication.h"
@@ -22,6 +23,7 @@ struct broker {
     struct rj_broker_settings settings;
     rj_logger logger;
     struct rj_admission admission;
+    int http_connections;
     struct rj_address bound, advertised;
     rj_path address, ha_address; /* With no brackets: clients split an address at its last colon. */
     _Atomic int restart;
@@ -31,6 +33,7 @@ struct broker {
     rj_replication *replication;
     struct rj_native *native;
     rj_namesrv *namesrv;
+    rj_http *http;
 
     pthread_rwlock_t registrar_lock; /* Requests announce while the registrar comes and goes. */
     rj_registrar *registrar;
@@ -225,23 +228,64 @@ static void stop_replication(struct broker *broker)
     rj_replication_stop(broker->replication);
 }
 
-/* Started in this order and stopped in reverse. One that the settings turn off does nothing. */
-static const struct frontend {
-    rj_status (*start)(struct broker *broker, rj_error *err);
-    void (*stop)(struct broker *broker);
-} frontends[] = {
-    {start_namesrv, stop_namesrv},
-    {start_replication, stop_replication},
-    {start_native, stop_native},
-    {start_registrar, stop_registrar},
-};
-
 static rj_status resolve(const char *key, const char *host, int port, struct rj_address *out,
                          rj_error *err)
 {
     rj_status rc = rj_address_resolve(rj_str_of(host), port, out, err);
     return rc == RJ_OK ? RJ_OK : rj_error_wrap(err, rc, "%s", key);
 }
+
+static bool is_routable(void *context)
+{
+    return rj_registrar_wait_routable(((struct broker *)context)->registrar, 0);
+}
+
+static rj_status start_http(struct broker *broker, rj_error *err)
+{
+    const struct rj_http_conf *conf = &broker->settings.http;
+    broker->http = NULL;
+    if (conf->port < 0)
+        return RJ_OK;
+    struct rj_address address;
+    int port = (int)(conf->port > 0 ? conf->port : broker->settings.native.port + 2), fd;
+    RJ_TRY(resolve("httpBindAddress", conf->bind_host, port, &address, err));
+    rj_status rc = rj_listening_socket(&address, &fd, err);
+    if (rc == RJ_EBUSY && conf->port == 0) { /* A broker.conf of Apache's leaves no room for it. */
+        rj_log(&broker->logger, RJ_LOG_WARN,
+               "running without console and metrics: %s; choose another httpListenPort", err->text);
+        return RJ_OK;
+    }
+    if (rc != RJ_OK)
+        return advise(err, rc, "choose another httpListenPort or httpBindAddress");
+    struct rj_http_setup setup = {.core = broker->core,
+                                  .conf = conf,
+                                  .connections_max = broker->http_connections,
+                                  .advertised_host = broker->settings.native.advertised_host,
+                                  .address = broker->address.text,
+                                  .language_name = rj_language_name,
+                                  .is_routable = is_routable,
+                                  .context = broker};
+    RJ_TRY(rj_http_start(&setup, fd, &broker->http, err));
+    struct rj_address_text text;
+    rj_log(&broker->logger, RJ_LOG_INFO, "console and metrics at http://%s/",
+           rj_address_format(&address, &text));
+    return RJ_OK;
+}
+
+static void stop_http(struct broker *broker)
+{
+    rj_http_stop(broker->http);
+}
+
+/* Started in this order and stopped in reverse. One that the settings turn off does nothing. */
+static const struct frontend {
+    rj_status (*start)(struct broker *broker, rj_error *err);
+    void (*stop)(struct broker *broker);
+} frontends[] = {
+    {start_namesrv, stop_namesrv}, {start_replication, stop_replication},
+    {start_native, stop_native},   {start_registrar, stop_registrar},
+    {start_http, stop_http},
+};
 
 static rj_status find_addresses(struct broker *broker, rj_error *err)
 {
@@ -256,7 +300,12 @@ static rj_status find_addresses(struct broker *broker, rj_error *err)
     bool has_peers = ha->role != RJ_ASYNC_MASTER || rj_ha_fails_over(ha);
     int reserved = RJ_STORE_DESCRIPTORS_MAX + rj_native_descriptors(conf) +
                    (has_peers ? RJ_REPLICATION_DESCRIPTORS : 0) + OWN_DESCRIPTORS;
-    return rj_admission_init(&broker->admission, reserved, err);
+    RJ_TRY(rj_admission_init(&broker->admission, reserved, err));
+    /* Set apart, so that a crowd of clients does not shut out the monitoring. */
+    if (broker->settings.http.port >= 0)
+        broker->http_connections = RJ_MIN(RJ_HTTP_CONNECTIONS_MAX, broker->admission.limit / 4);
+    broker->admission.limit -= broker->http_connections;
+    return RJ_OK;
 }
 
 static rj_status set_store_aside(struct broker *broker, rj_error *err)

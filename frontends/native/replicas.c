@@ -1,11 +1,12 @@
 /* Ramjet's own requests about replication. */
+#include "common/json.h"
 #include "frontends/native/handlers.h"
 #include "ha/status.h"
 
 rj_refusal rj_handle_replica_status(struct rj_call *call)
 {
     rj_buf body = {0};
-    rj_ha_describe(call->core->setup.ha, &body);
+    rj_ha_describe(call->core->setup.ha, rj_json_put_int, &body);
     return rj_reply_body_unless(call, RJ_ACCEPTED, &body);
 }
 

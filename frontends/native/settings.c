@@ -254,6 +254,27 @@ static rj_status finish_ha_host(struct rj_broker_settings *s, const char *key, r
     return replace(&s->ha.advertised_host, rj_str_of(s->native.advertised_host), err);
 }
 
+static rj_status finish_http_host(struct rj_broker_settings *s, const char *key, rj_error *err)
+{
+    if (s->http.bind_host[0])
+        return check_host(key, &s->http.bind_host, err);
+    return replace(&s->http.bind_host, RJ_STR("127.0.0.1"), err);
+}
+
+static rj_status check_http_names(struct rj_broker_settings *s, const char *key, rj_error *err)
+{
+    for (rj_str rest = rj_str_of(s->http.allowed_hosts), name;
+         rj_str_split(&rest, RJ_STR(","), &name);) {
+        name = rj_str_trim(name);
+        if (name.size > 0 && kind_of(name) == NOT_A_HOST)
+            return rj_error_set(err, RJ_EINVAL,
+                                "%s has \"%.*s\"; write host names with no scheme or port, and "
+                                "',' between them",
+                                key, RJ_SHOW(name));
+    }
+    return RJ_OK;
+}
+
 static rj_status check_master_address(struct rj_broker_settings *s, const char *key, rj_error *err)
 {
     rj_str address = rj_str_of(s->ha.master_address), host;
@@ -298,6 +319,8 @@ static rj_status finish(const rj_settings *source, void *context, rj_error *err)
         {"brokerIP2", finish_ha_host},
         {"haMasterAddress", check_master_address},
         {"haSecret", check_secret},
+        {"httpBindAddress", finish_http_host},
+        {"httpAllowedHosts", check_http_names},
     };
     for (size_t i = 0; i < RJ_COUNT(steps); i++) {
         rj_status rc = steps[i].run(context, steps[i].key, err);
@@ -314,9 +337,8 @@ rj_status rj_broker_settings_load(struct rj_broker_settings *settings, int argc,
 {
     *settings = (struct rj_broker_settings){.store.logger = *logger};
     const struct rj_settings_section sections[] = {
-        {&rj_native_options, &settings->native},
-        {&rj_core_options, &settings->core},
-        {&rj_ha_options, &settings->ha},
+        {&rj_native_options, &settings->native}, {&rj_http_options, &settings->http},
+        {&rj_core_options, &settings->core},     {&rj_ha_options, &settings->ha},
         {&rj_store_options, &settings->store},
     };
     const struct rj_settings_spec spec = {

@@ -4,6 +4,7 @@
 
 #include "common/settings.h"
 #include "frontends/core/conf.h"
+#include "frontends/http/conf.h"
 #include "frontends/native/conf.h"
 #include "ha/conf.h"
 #include "storage/conf.h"
@@ -11,6 +12,7 @@
 /* Must not move once loaded. */
 struct rj_broker_settings {
     struct rj_native_conf native;
+    struct rj_http_conf http;
     struct rj_core_conf core;
     struct rj_ha_conf ha;
     struct rj_store_conf store;

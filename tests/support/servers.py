@@ -272,6 +272,10 @@ class Broker(Server):
     def name(self) -> str:
         return str(self.settings["brokerName"])
 
+    @property
+    def http_port(self) -> int:
+        return self.port + 2
+
     def connect_namesrv(self) -> Connection:
         return Connection(self.namesrv_ports[0])
 

@@ -1,0 +1,23 @@
+/* Which handler serves which path, and for whom. */
+#ifndef RJ_HTTP_ROUTES_H
+#define RJ_HTTP_ROUTES_H
+
+#include "frontends/http/exchange.h"
+
+struct rj_http_route {
+    const char *method, *path;
+    rj_route_handler *handle;
+    bool is_open; /* Needs no account, even under ACL. */
+};
+
+/* Finds the route of a request whose headers have come, and passes it through the guards. A file of
+ * the console is answered at once, and has no route. */
+rj_refusal rj_http_admit(struct rj_exchange *exchange, const char *method, const char *path,
+                         const struct rj_http_route **route);
+
+/* The handlers, by the file that has them. */
+
+/* api_broker.c */
+rj_route_handler rj_api_session, rj_api_replicas;
+
+#endif
