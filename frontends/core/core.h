@@ -17,7 +17,8 @@ struct rj_core_setup {
     const struct rj_core_conf *conf;
     const rj_store_conf *store_conf;
     rj_store *store;
-    rj_ha *ha; /* Optional. */
+    rj_ha *ha;          /* Optional. */
+    struct rj_acl *acl; /* NULL with access control off. */
     rj_logger logger;
     struct rj_host store_host; /* Where clients reach this broker; it is part of message ids. */
     /* Optional. Told of each change to a topic's route, or to all for RJ_NO_STR. May block. */

@@ -1,4 +1,4 @@
-/* The handler of each request, by the file that has it. dispatch.c says where each one runs. */
+/* The handler of each request, by the file that has it. requests.c says where each one runs. */
 #ifndef RJ_NATIVE_HANDLERS_H
 #define RJ_NATIVE_HANDLERS_H
 
