@@ -27,8 +27,35 @@ void rj_topic_release(struct rj_topic *topic)
 {
     if (!topic || --topic->references > 0)
         return;
+    struct rj_topic_annex *meter = topic->meter;
+    if (meter)
+        meter->free(meter);
     free(topic->attributes);
     free(topic);
+}
+
+void rj_topic_list_release(rj_buf *topics)
+{
+    for (size_t i = 0; i < RJ_BUF_COUNT(topics, struct rj_topic *); i++)
+        rj_topic_release(RJ_BUF_ITEMS(topics, struct rj_topic *)[i]);
+    rj_buf_free(topics);
+}
+
+rj_status rj_store_pick_topics(rj_store *store, rj_topic_test *passes, void *context, rj_buf *out,
+                               rj_error *err)
+{
+    rj_state_lock(store);
+    for (struct rj_topic *topic = store->topics; topic; topic = topic->hh.next) {
+        struct rj_topic **slot =
+            passes(context, topic) ? RJ_BUF_PUSH(out, struct rj_topic *) : NULL;
+        if (slot)
+            *slot = rj_topic_retain(topic);
+    }
+    rj_state_unlock(store);
+    if (!out->failed)
+        return RJ_OK;
+    rj_topic_list_release(out);
+    return rj_error_nomem(err);
 }
 
 /* Takes the topic out of the store. Holders of a reference see it deleted, with no queues. */

@@ -9,6 +9,11 @@
 #include "common/kv.h"
 #include "storage/topic_conf.h"
 
+/* What the layer above hangs on a topic, to be freed with it. */
+struct rj_topic_annex {
+    void (*free)(struct rj_topic_annex *annex);
+};
+
 /* Whoever holds a reference may read the first fields at any time. */
 struct rj_topic {
     rj_str name; /* Terminated too. */
@@ -18,7 +23,8 @@ struct rj_topic {
     atomic_bool deleted;
     _Atomic uint32_t
         rules; /* For the layer above to cache the attributes in; a change clears it. */
-    struct rj_window *_Atomic window; /* The layer above's too: the sends that it remembers. */
+    struct rj_window *_Atomic window;     /* The layer above's too: the sends that it remembers. */
+    struct rj_topic_annex *_Atomic meter; /* And what it has counted. */
 
     /* The store's own. */
     _Atomic int references;
@@ -47,6 +53,13 @@ void rj_topic_release(struct rj_topic *topic); /* Takes NULL. */
 /* Visits every topic, or just `only` unless that is absent, under the state lock. */
 void rj_store_each_topic(rj_store *store, rj_str only, rj_topic_visitor *visit, void *context);
 size_t rj_store_topic_count(rj_store *store);
+
+/* Fills an empty buffer with references to the topics that pass a test, which runs under the state
+ * lock. The second call releases them, and frees the buffer. */
+typedef bool rj_topic_test(void *context, const struct rj_topic *topic);
+rj_status rj_store_pick_topics(rj_store *store, rj_topic_test *passes, void *context, rj_buf *out,
+                               rj_error *err);
+void rj_topic_list_release(rj_buf *topics);
 
 /* Creates or changes topics, whose names differ, all or none. On RJ_OK that is on disk. Lowering a
  * queue count hides queues and deletes nothing. */

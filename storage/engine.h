@@ -15,6 +15,7 @@
 #ifndef RJ_STORAGE_ENGINE_H
 #define RJ_STORAGE_ENGINE_H
 
+#include "common/histogram.h"
 #include "common/kv.h"
 #include "common/record.h"
 #include "common/worker.h"
@@ -98,12 +99,14 @@ struct rj_store {
     bool was_torn;                  /* Recovery has dropped a bad record at the end. */
     _Atomic int64_t appended_count; /* Messages, since opening. */
     _Atomic int64_t sync_count;
+    struct rj_histogram sync_latency;
 
     pthread_mutex_t clean_lock;
-    uint32_t clean_hours;        /* deleteWhen, a bit for each hour. */
-    int64_t cold_log_offset;     /* The segments below are cold. */
-    _Atomic int64_t queue_bytes; /* Of the entries above the floors, as last counted. */
-    _Atomic int64_t room_bytes;  /* The size at which the log's disk would refuse sends. */
+    uint32_t clean_hours;         /* deleteWhen, a bit for each hour. */
+    int64_t cold_log_offset;      /* The segments below are cold. */
+    _Atomic int64_t queue_bytes;  /* Of the entries above the floors, as last counted. */
+    _Atomic int64_t room_bytes;   /* The size at which the log's disk would refuse sends. */
+    _Atomic float log_disk_ratio; /* How much of it is used, as last measured. */
     _Atomic int64_t deleted_segment_count, unconsumed_deleted_count;
 
     pthread_mutex_t move_lock;

@@ -8,8 +8,7 @@ enum {
     REJECTED_MAX_BYTES = 4 << 20, /* That one fetch reads in vain. */
 };
 
-/* Under the state lock. */
-static struct rj_range range_of(const rj_store *store, const struct rj_queue *queue)
+struct rj_range rj_queue_range(const rj_store *store, const struct rj_queue *queue)
 {
     if (!queue)
         return (struct rj_range){0, 0};
@@ -20,7 +19,7 @@ static struct rj_range range_of(const rj_store *store, const struct rj_queue *qu
 struct rj_range rj_store_range(rj_store *store, struct rj_topic *topic, int32_t queue_id)
 {
     rj_state_lock(store);
-    struct rj_range range = range_of(store, rj_queue_find(topic, queue_id));
+    struct rj_range range = rj_queue_range(store, rj_queue_find(topic, queue_id));
     rj_state_unlock(store);
     return range;
 }
@@ -67,7 +66,7 @@ static rj_status read_entries(rj_store *store, struct rj_fetch *fetch, char *out
     int64_t first = fetch->next_offset;
     rj_state_lock(store);
     const struct rj_queue *queue = rj_queue_find(fetch->topic, fetch->queue_id);
-    fetch->range = range_of(store, queue);
+    fetch->range = rj_queue_range(store, queue);
     bool inside = queue && first >= fetch->range.min && first < fetch->range.max;
     bool filed = inside && first < queue->entries.filed;
     int64_t end = filed ? queue->entries.filed : fetch->range.max;

@@ -14,6 +14,10 @@ struct rj_range {
 /* Never blocks. A queue that was never written to is empty at 0. */
 struct rj_range rj_store_range(rj_store *store, struct rj_topic *topic, int32_t queue_id);
 
+/* The same under the state lock. Takes NULL. */
+struct rj_queue;
+struct rj_range rj_queue_range(const rj_store *store, const struct rj_queue *queue);
+
 /* The same range's end, were all that is written confirmed. */
 int64_t rj_store_queue_end(rj_store *store, struct rj_topic *topic, int32_t queue_id);
 

@@ -1,5 +1,6 @@
 #include "storage/flush.h"
 
+#include "common/clock.h"
 #include "storage/engine.h"
 #include "storage/space.h"
 #include "storage/watch.h"
@@ -64,13 +65,14 @@ void rj_sync_turn_end(rj_store *store)
 
 static void sync_log(rj_store *store)
 {
-    int64_t written = store->written;
+    int64_t written = store->written, began_ns = rj_monotonic_ns();
     rj_error cause;
     if (rj_commitlog_sync(&store->log, written, &cause) != RJ_OK) {
         rj_store_fail(store, &cause);
         return;
     }
     store->sync_count++;
+    rj_histogram_add(&store->sync_latency, rj_monotonic_ns() - began_ns, 1);
     rj_state_lock(store);
     store->synced = written;
     rj_advance_confirmed(store);

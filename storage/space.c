@@ -32,6 +32,7 @@ static bool judge_disk(rj_store *store, const char *path, struct rj_pressure *pr
                                ? floor_bytes
                                : total / 100 * (100 - RJ_MAX(conf->full_percent, FULL_PERCENT_MIN));
     if (path == store->log_directory) {
+        store->log_disk_ratio = (float)space.used_bytes / (float)total;
         store->room_bytes =
             rj_space_store_bytes(store) + RJ_MAX(space.available_bytes - spared_bytes, 0);
         /* A segment is reserved whole, so on a small disk this comes before any watermark. */

@@ -6,6 +6,8 @@
 #include "frontends/core/courier.h"
 #include "frontends/core/fences.h"
 #include "frontends/core/groups.h"
+#include "frontends/core/history.h"
+#include "frontends/core/meters.h"
 #include "frontends/core/properties.h"
 #include "frontends/core/queue_locks.h"
 #include "frontends/core/role.h"
@@ -28,6 +30,8 @@ static rj_status start(rj_core *core, rj_error *err)
         return rj_error_nomem(err);
     RJ_TRY(rj_durations_parse("messageDelayLevel", core->conf->delay_levels, &core->delay_levels,
                               err));
+    RJ_TRY(rj_meters_open(core, err));
+    RJ_TRY(rj_history_open(core, err));
     RJ_TRY(rj_groups_load(core, err));
     RJ_TRY(rj_fences_open(core, err));
     RJ_TRY(rj_windows_open(core, err));
@@ -65,6 +69,8 @@ void rj_core_close(rj_core *core)
     rj_queue_locks_close(core);
     rj_fences_close(core);
     rj_windows_close(core);
+    rj_history_close(core);
+    rj_meters_close(core);
     rj_buf_free(&core->added_properties);
     pthread_mutex_destroy(&core->change_lock);
     pthread_mutex_destroy(&core->groups_lock);

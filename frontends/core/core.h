@@ -39,6 +39,8 @@ typedef struct rj_core {
     struct rj_queue_locks *queue_locks;
     struct rj_fences *fences;
     struct rj_windows *windows;
+    struct rj_meters *meters;
+    struct rj_history *history;
 
     pthread_mutex_t change_lock; /* One change to a topic or group at a time; held across I/O. */
 

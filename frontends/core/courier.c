@@ -4,6 +4,7 @@
 
 #include "common/worker.h"
 #include "frontends/core/checks.h"
+#include "frontends/core/meters.h"
 #include "frontends/core/role.h"
 #include "frontends/core/waiting.h"
 #include "ha/acks.h"
@@ -136,6 +137,7 @@ static rj_status act_on_due(struct rj_courier *courier, int64_t now_ms, rj_error
     if (courier->taken_count > 0) {
         rj_error why;
         rj_status written = rj_store_write(core->store, courier->batch, &why);
+        rj_meters_note_written(core, courier->batch);
         if (written != RJ_OK)
             rc = rj_error_set(err, written, "%s", why.text);
     }
@@ -219,6 +221,7 @@ rj_refusal rj_couriers_append(rj_core *core, rj_batch *batch, rj_error *err)
 {
     RJ_REQUIRE(rj_role_admit(core, err));
     rj_status rc = rj_store_append(core->store, batch, err);
+    rj_meters_note_written(core, batch);
     rj_couriers_notice(core, batch);
     if (rc == RJ_OK && core->setup.ha)
         rc = rj_acks_await(core->setup.ha, end_of(batch), err);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "common/json.h"
+#include "frontends/core/meters.h"
 #include "frontends/core/role.h"
 #include "storage/offsets.h"
 
@@ -159,6 +160,7 @@ static void hide_group(rj_core *core, rj_str name)
         rj_group_prune(core, group);
     }
     pthread_mutex_unlock(&core->groups_lock);
+    rj_meters_forget_group(core, name);
 }
 
 rj_refusal rj_groups_delete(rj_core *core, rj_str name, bool with_offsets, rj_error *err)

@@ -6,6 +6,7 @@
 #include "frontends/core/admission.h"
 #include "frontends/core/courier.h"
 #include "frontends/core/idempotence.h"
+#include "frontends/core/meters.h"
 #include "storage/append.h"
 #include "storage/flush.h"
 
@@ -32,8 +33,9 @@ struct rj_parcel {
     rj_buf texts; /* For each debt, its unique key and, for what may be a timer, its topic. */
     rj_buf suspects;
     int64_t end_log_offset;
-    int64_t written_ms;
-    bool had_quorum; /* When it was written. */
+    int64_t begun_ns, written_ms;
+    size_t waiting_count; /* Of the debts that were not answered at once. */
+    bool had_quorum;      /* When it was written. */
     size_t held_bytes;
     rj_list link;
 };
@@ -118,6 +120,9 @@ static void settle(rj_lane *lane, struct rj_parcel *parcel, const char *failure)
                    failure ? (struct rj_receipt){.refusal = RJ_REFUSED_UNAVAILABLE, .why = failure}
                            : receipt_of(lane->core, parcel, &debts[i]));
     }
+    rj_meters_note_answered(lane->core, parcel->begun_ns, parcel->waiting_count);
+    if (parcel->end_log_offset > rj_store_confirmed(lane->core->store))
+        rj_meters_add(lane->core, RJ_COUNT_SENDS_UNSAFE, (int64_t)parcel->waiting_count);
     rj_list_remove(&parcel->link);
     lane->unconfirmed_bytes -= parcel->held_bytes;
     recycle(lane, parcel);
@@ -190,17 +195,22 @@ static rj_status outcome_of(const struct rj_parcel *parcel, const struct debt *d
 static int64_t answer_ready(rj_lane *lane, struct rj_parcel *parcel, const rj_error *why)
 {
     int64_t confirmed = rj_store_confirmed(lane->core->store), awaited = 0;
+    parcel->waiting_count = 0;
     struct debt *debts = RJ_BUF_ITEMS(&parcel->debts, struct debt);
     for (size_t i = 0; i < RJ_BUF_COUNT(&parcel->debts, struct debt); i++) {
         rj_status status = outcome_of(parcel, &debts[i], &debts[i].end_log_offset);
         int64_t end = debts[i].end_log_offset;
-        if (status != RJ_OK)
+        if (status != RJ_OK) {
             answer(parcel, &debts[i], failure_of(status, why));
-        else if (end <= confirmed || !debts[i].waits)
+        } else if (end <= confirmed || !debts[i].waits) {
             answer(parcel, &debts[i], receipt_of(lane->core, parcel, &debts[i]));
-        else
+        } else {
             awaited = RJ_MAX(awaited, end);
+            parcel->waiting_count++;
+        }
     }
+    rj_meters_note_answered(lane->core, parcel->begun_ns,
+                            RJ_BUF_COUNT(&parcel->debts, struct debt) - parcel->waiting_count);
     return awaited;
 }
 
@@ -237,6 +247,7 @@ void rj_intake_commit(rj_lane *lane)
     if (rc != RJ_OK)
         rj_log_limited(&core->setup.logger, &core->complaints, RJ_LOG_ERROR, "refusing sends: %s",
                        why.text);
+    rj_meters_note_written(core, parcel->batch);
     rj_couriers_notice(core, parcel->batch);
     parcel->end_log_offset = answer_ready(lane, parcel, &why);
     if (parcel->end_log_offset == 0) {
@@ -260,7 +271,10 @@ static struct rj_parcel *parcel_with_room(rj_lane *lane)
 {
     if (lane->filling && lane->filling->batch->bytes.size >= PARCEL_BYTES)
         rj_intake_commit(lane);
-    return parcel_to_fill(lane);
+    struct rj_parcel *parcel = parcel_to_fill(lane);
+    if (parcel && parcel->debts.size == 0)
+        parcel->begun_ns = rj_monotonic_ns();
+    return parcel;
 }
 
 static struct debt begin_debt(rj_client *client, rj_ticket ticket, const struct rj_parcel *parcel)

@@ -1,9 +1,11 @@
 #include "frontends/core/lane.h"
 
 #include "common/clock.h"
+#include "frontends/core/history.h"
 #include "frontends/core/intake.h"
 #include "frontends/core/letters.h"
 #include "frontends/core/members.h"
+#include "frontends/core/meters.h"
 #include "frontends/core/producers.h"
 #include "frontends/core/pull.h"
 #include "frontends/core/relay.h"
@@ -37,6 +39,8 @@ void rj_lane_tick(rj_lane *lane)
     rj_pulls_expire(lane, now_ms);
     rj_relays_expire(lane, now_ms);
     rj_windows_upkeep(lane->core, now_ms);
+    rj_meters_tick(lane->core, now_ms);
+    rj_history_tick(lane->core, now_ms);
     if (now_ms < lane->next_upkeep_ms)
         return;
     lane->next_upkeep_ms = now_ms + UPKEEP_INTERVAL_MS;

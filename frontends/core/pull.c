@@ -4,6 +4,7 @@
 
 #include "common/clock.h"
 #include "frontends/core/groups.h"
+#include "frontends/core/meters.h"
 #include "frontends/core/role.h"
 #include "frontends/core/subscriptions.h"
 #include "frontends/core/topics.h"
@@ -154,6 +155,8 @@ static bool conclude(struct pull *pull, rj_status status, rj_str records, const 
         struct rj_pulled pulled = outcome_of(pull, records);
         rj_fences_note_pulled(lane->core, course_of(pull),
                               (struct rj_position){pull->fetch.queue_id, pulled.next_offset});
+        rj_meters_note_pulled(lane->core, pull->group, pull->fetch.topic,
+                              (struct rj_flow){(int64_t)pull->fetch.count, (int64_t)records.size});
         lane->handler->on_pulled(pull->client, pull->ticket, &pulled);
     }
     return true;
