@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "common/daemon.h"
+#include "common/service.h"
 #include "common/settings.h"
 #include "namesrv/server.h"
 
@@ -118,7 +119,9 @@ static rj_status serve(const struct conf *conf, const rj_logger *logger, rj_erro
         return rj_error_wrap(err, rc, "stop what holds the port, or change listenPort");
     RJ_TRY(rc);
     rj_log(logger, RJ_LOG_INFO, "ramjet-namesrv ready");
+    rj_service_ready("Serving");
     rj_daemon_wait_for_stop(-1);
+    rj_service_stopping();
     rj_namesrv_stop(server);
     rj_log(logger, RJ_LOG_INFO, "ramjet-namesrv stopped");
     return RJ_OK;

@@ -7,6 +7,7 @@
 
 #include "common/clock.h"
 #include "common/daemon.h"
+#include "common/service.h"
 #include "frontends/core/topics.h"
 #include "frontends/http/server.h"
 #include "frontends/native/registrar.h"
@@ -359,21 +360,26 @@ static rj_status open_core(struct broker *broker, rj_error *err)
 static bool serve(struct broker *broker, int64_t started_ms)
 {
     const struct rj_broker_settings *settings = &broker->settings;
+    int64_t serving_ms = rj_monotonic_ms();
     bool complained = false;
     while (!broker->restart && !rj_registrar_wait_routable(broker->registrar, ROUTABLE_POLL_MS)) {
         if (rj_daemon_wait_for_stop(0))
             return true;
-        if (!complained && rj_monotonic_ms() - started_ms > ROUTABLE_COMPLAINT_MS) {
+        if (!complained && rj_monotonic_ms() - serving_ms > ROUTABLE_COMPLAINT_MS) {
             rj_log(&broker->logger, RJ_LOG_WARN,
                    "serving, but no name server routes to this broker yet");
+            /* Another machine's outage must not hold up this one's boot, or an upgrade. */
+            rj_service_ready("Serving, but no name server routes to this broker yet");
             complained = true;
         }
     }
-    if (!broker->restart)
+    if (!broker->restart) {
         rj_log(&broker->logger, RJ_LOG_INFO,
                "ramjet-broker ready in %d ms: %s of cluster %s at %s, store %s",
                (int)(rj_monotonic_ms() - started_ms), settings->core.broker_name,
                settings->core.cluster_name, broker->address.text, settings->native.store_directory);
+        rj_service_ready("Serving");
+    }
     while (!broker->restart) { /* One that starts as master has no cause to. */
         if (rj_daemon_wait_for_stop(settings->store.is_replica ? RESTART_POLL_MS : -1))
             return true;
@@ -388,10 +394,13 @@ static rj_status run_once(struct broker *broker, bool *is_stopped, rj_error *err
     broker->store = NULL;
     broker->ha = NULL;
     broker->core = NULL;
+    rj_service_starting("Opening the store");
     rj_status rc = open_core(broker, err);
     while (rc == RJ_OK && started < RJ_COUNT(frontends))
         rc = frontends[started++].start(broker, err);
     *is_stopped = rc != RJ_OK || serve(broker, started_ms);
+    if (*is_stopped)
+        rj_service_stopping();
     while (started > 0)
         frontends[--started].stop(broker);
     rj_core_close(broker->core);
