@@ -120,7 +120,8 @@ static void explain_address(struct rj_doctor *doctor, const json_t *node, const 
             doctor, RJ_ILL, "advertised-address",
             "Clients dial the address that a broker registers: brokerIP1 and listenPort in its "
             "broker.conf. In a container or behind NAT, set brokerIP1 to the outside address and "
-            "publish the same port. Then look for a firewall, and see that the broker runs.",
+            "advertisedPort to the outside port. Then look for a firewall, and see that the broker "
+            "runs.",
             "%s advertises an address that does not answer from here: %s.", who,
             rj_text_in(node, "problem"));
 }
@@ -203,7 +204,8 @@ static rj_status examine_node(struct rj_doctor *doctor, const json_t *node)
         rj_doctor_tell(
             doctor, RJ_ILL, "replication",
             "See that master and slave both run, and that the slave can reach the master's "
-            "brokerIP2 and haListenPort. The slave's log tells more.",
+            "brokerIP2 and haListenPort, or haAdvertisedPort if that is set. The slave's log tells "
+            "more.",
             "%s: %s.", who, problem);
     else
         rj_doctor_tell(doctor, RJ_ILL, "broker", "Its log tells more.", "%s reports: %s.", who,

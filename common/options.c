@@ -122,10 +122,12 @@ static rj_status parse(const struct rj_option *option, rj_str value, int64_t *nu
     *number = 0;
     if (option->type == RJ_OPTION_TEXT) {
         for (size_t at = 0; at < value.size; at++) {
-            if ((unsigned char)value.data[at] < ' ')
-                return rj_error_set(
-                    err, RJ_EINVAL, "%s has the control character 0x%02x after \"%.*s\"",
-                    option->key, (unsigned)value.data[at], RJ_SHOW(((rj_str){value.data, at})));
+            if ((unsigned char)value.data[at] >= ' ')
+                continue;
+            rj_str before = option->is_secret ? RJ_STR("...") : (rj_str){value.data, at};
+            return rj_error_set(err, RJ_EINVAL,
+                                "%s has the control character 0x%02x after \"%.*s\"", option->key,
+                                (unsigned)value.data[at], RJ_SHOW(before));
         }
         return RJ_OK;
     }

@@ -1,4 +1,4 @@
-/* The life of the settings: the command line, the file, and printing. */
+/* The life of the settings: the command line, the files, and printing. */
 #include "common/settings_internal.h"
 
 #include <errno.h>
@@ -51,7 +51,7 @@ static rj_status create(const struct rj_settings_spec *spec, const rj_logger *lo
             const struct rj_option *option = &section.table->rows[row];
             RJ_ASSERT(!rj_settings_find(settings, rj_str_of(option->key)));
             settings->items[settings->count++] =
-                (struct rj_setting){option, section.conf, RJ_FROM_DEFAULT};
+                (struct rj_setting){option, section.conf, {.line = RJ_FROM_DEFAULT}};
         }
     }
     return RJ_OK;
@@ -69,7 +69,7 @@ void rj_settings_free(rj_settings *settings)
     free(settings);
 }
 
-static void add_assignment(rj_buf *to, rj_str key, rj_str value, int origin)
+static void add_assignment(rj_buf *to, rj_str key, rj_str value, struct rj_origin origin)
 {
     rj_buf_add(to, &(struct rj_assignment){key, value, origin}, sizeof(struct rj_assignment));
 }
@@ -77,6 +77,7 @@ static void add_assignment(rj_buf *to, rj_str key, rj_str value, int origin)
 static rj_status read_arguments(rj_settings *settings, int argc, char **argv,
                                 struct command_line *line, rj_error *err)
 {
+    const struct rj_origin flag = {.line = RJ_FROM_FLAG};
     for (int i = 1; i < argc && line->action <= PRINT; i++) {
         const char *word = argv[i], *equals = strchr(word, '=');
         bool is_file = strcmp(word, "-c") == 0;
@@ -88,7 +89,7 @@ static rj_status read_arguments(rj_settings *settings, int argc, char **argv,
             if (is_file)
                 line->path = argv[i];
             else
-                add_assignment(&line->flags, NAME_SERVERS, rj_str_of(argv[i]), RJ_FROM_FLAG);
+                add_assignment(&line->flags, NAME_SERVERS, rj_str_of(argv[i]), flag);
         } else if (strcmp(word, "-p") == 0) {
             line->action = PRINT;
         } else if (strcmp(word, "-h") == 0 || strcmp(word, "--help") == 0) {
@@ -97,7 +98,7 @@ static rj_status read_arguments(rj_settings *settings, int argc, char **argv,
             line->action = SHOW_VERSION;
         } else if (strncmp(word, "--", 2) == 0 && equals) {
             add_assignment(&line->flags, (rj_str){word + 2, (size_t)(equals - word - 2)},
-                           rj_str_of(equals + 1), RJ_FROM_FLAG);
+                           rj_str_of(equals + 1), flag);
         } else {
             return rj_error_set(err, RJ_EINVAL,
                                 "unknown argument \"%.*s\"; a file is given as -c FILE and a "
@@ -139,6 +140,43 @@ static rj_status parse_file(const char *path, struct rj_properties *out, rj_erro
     return rc;
 }
 
+static rj_status assign(rj_settings *settings, const struct rj_settings_spec *spec, rj_buf *all,
+                        rj_error *err)
+{
+    return all->failed ? rj_error_nomem(err)
+                       : rj_settings_assign(settings, spec, RJ_BUF_ITEMS(all, struct rj_assignment),
+                                            RJ_BUF_COUNT(all, struct rj_assignment), err);
+}
+
+/* It gives only what nothing else has set. */
+static rj_status apply_second_file(rj_settings *settings, const struct rj_settings_spec *spec,
+                                   rj_error *err)
+{
+    const struct rj_setting *naming = rj_settings_find(settings, rj_str_of(spec->second_file_key));
+    const char *path = *(char **)((char *)naming->conf + naming->option->offset);
+    if (!*path)
+        return RJ_OK;
+    struct rj_properties file = {0};
+    rj_status rc = parse_file(path, &file, err);
+    if (rc != RJ_OK) {
+        rj_error_prefix(err, "%s", spec->second_file_key);
+        rj_settings_blame(settings, spec->second_file_key, err);
+        return rc;
+    }
+    rj_buf all = {0};
+    for (size_t i = 0; i < file.count; i++) {
+        const struct rj_property *entry = &file.items[i];
+        const struct rj_setting *setting = rj_settings_find(settings, entry->key);
+        if (!setting || setting->origin.line == RJ_FROM_DEFAULT)
+            add_assignment(&all, entry->key, entry->value,
+                           (struct rj_origin){entry->line, rj_str_of(path)});
+    }
+    rc = assign(settings, spec, &all, err);
+    rj_buf_free(&all);
+    rj_properties_free(&file);
+    return rc;
+}
+
 static rj_status apply(rj_settings *settings, const struct rj_settings_spec *spec,
                        const struct command_line *line, rj_error *err)
 {
@@ -151,19 +189,21 @@ static rj_status apply(rj_settings *settings, const struct rj_settings_spec *spe
     }
     rj_buf all = {0};
     for (size_t i = 0; i < file.count; i++)
-        add_assignment(&all, file.items[i].key, file.items[i].value, file.items[i].line);
+        add_assignment(&all, file.items[i].key, file.items[i].value,
+                       (struct rj_origin){file.items[i].line, rj_str_of(settings->path)});
+    rj_status rc = rj_settings_read_environment(settings, spec, &all, err);
     rj_buf_add_str(&all, rj_buf_str(&line->flags));
-    rj_status rc =
-        all.failed || line->flags.failed
-            ? rj_error_nomem(err)
-            : rj_settings_assign(settings, spec, RJ_BUF_ITEMS(&all, struct rj_assignment),
-                                 RJ_BUF_COUNT(&all, struct rj_assignment), err);
+    all.failed |= line->flags.failed;
+    if (rc == RJ_OK)
+        rc = assign(settings, spec, &all, err);
     rj_buf_free(&all);
     rj_properties_free(&file);
+    if (rc == RJ_OK && spec->second_file_key)
+        rc = apply_second_file(settings, spec, err);
     return rc == RJ_OK && spec->finish ? spec->finish(settings, spec->context, err) : rc;
 }
 
-void rj_settings_print(rj_settings *settings, rj_buf *out)
+static void print(rj_settings *settings, bool names_variables, rj_buf *out)
 {
     rj_buf value = {0};
     pthread_mutex_lock(&settings->mutex);
@@ -172,6 +212,8 @@ void rj_settings_print(rj_settings *settings, rj_buf *out)
         rj_buf_clear(&value);
         rj_option_print(setting->option, setting->conf, &value);
         out->failed |= value.failed;
+        if (names_variables && setting->origin.line == RJ_FROM_ENVIRONMENT)
+            rj_buf_printf(out, "# From %.*s\n", RJ_SHOW(setting->origin.name));
         rj_buf_printf(out, "%s=", setting->option->key);
         bool is_hidden = setting->option->is_secret && value.size > 0;
         rj_properties_add_value(out, is_hidden ? RJ_STR(RJ_HIDDEN_VALUE) : rj_buf_str(&value));
@@ -179,6 +221,11 @@ void rj_settings_print(rj_settings *settings, rj_buf *out)
     }
     pthread_mutex_unlock(&settings->mutex);
     rj_buf_free(&value);
+}
+
+void rj_settings_print(rj_settings *settings, rj_buf *out)
+{
+    print(settings, false, out);
 }
 
 static void describe_option(const struct rj_option *option, rj_buf *out)
@@ -203,9 +250,10 @@ static void describe(rj_settings *settings, const struct rj_settings_spec *spec,
                   "Usage: %s [-c FILE]%s [-p] [--KEY=VALUE]...\n%s\n\n"
                   "  -c FILE      read settings from a .properties file\n%s"
                   "  -p           print the settings in force, and exit\n"
-                  "  --KEY=VALUE  set one setting, whatever the file says\n"
+                  "  --KEY=VALUE  set one setting, whatever else sets it\n"
                   "  -h, --help   print this, and exit\n"
                   "  --version    print the version, and exit\n\n"
+                  "A variable such as RAMJET_LISTEN_PORT sets its key, whatever the file says.\n\n"
                   "Settings and their defaults; a live one can be changed while running:\n",
                   spec->program, takes_n ? " [-n NAMESRV]" : "", spec->summary,
                   takes_n ? "  -n NAMESRV   the same as --namesrvAddr=NAMESRV\n" : "");
@@ -218,7 +266,7 @@ static rj_status serve(rj_settings *settings, const struct rj_settings_spec *spe
 {
     rj_buf out = {0};
     if (action == PRINT)
-        rj_settings_print(settings, &out);
+        print(settings, true, &out);
     else if (action == HELP)
         describe(settings, spec, &out);
     else

@@ -2,7 +2,7 @@
  *
  *     [-c FILE] [-n NAMESRV] [-p] [--KEY=VALUE] [-h|--help] [--version]
  *
- * and from the .properties file that it names. A flag overrides the file. */
+ * from RAMJET_ variables, and from the .properties file that it names, in this order of rank. */
 #ifndef RJ_COMMON_SETTINGS_H
 #define RJ_COMMON_SETTINGS_H
 
@@ -37,6 +37,8 @@ struct rj_settings_spec {
     enum rj_key_verdict (*judge)(rj_str key, rj_str value, const char **reason);
     /* Optional. The keys that `judge` knows, for suggestions: one for each index, then NULL. */
     const char *(*judged_key)(size_t index);
+    /* Optional. The key of a text that names a further file, which ranks last. */
+    const char *second_file_key;
     /* Optional. Runs once all is read and before -p prints: checks, and computed defaults. */
     rj_status (*finish)(const rj_settings *settings, void *context, rj_error *err);
     void *context;
@@ -50,7 +52,7 @@ rj_status rj_settings_load(const struct rj_settings_spec *spec, int argc, char *
 /* Frees the sections' texts too. Takes NULL. */
 void rj_settings_free(rj_settings *settings);
 
-/* For `finish`: prefixes `err` with the file and line, or the flag, that set `key`, if one did. */
+/* For `finish`: prefixes `err` with the line, variable or flag that set `key`, if one did. */
 void rj_settings_blame(const rj_settings *settings, const char *key, rj_error *err);
 
 /* Adds the settings in force as key=value lines. Any thread. */

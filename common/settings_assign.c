@@ -1,4 +1,5 @@
-/* Takes what the file and the flags assign, and tells the operator what looks like a mistake. */
+/* Takes what files, variables and flags assign, and tells the operator what looks like a mistake.
+ */
 #include <ctype.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -6,7 +7,7 @@
 
 #include "common/settings_internal.h"
 
-enum { WARNINGS_MAX = 50, KEY_MAX_BYTES = 80, NAMED_IRRELEVANT_MAX = 8 };
+enum { WARNINGS_MAX = 50, NAMED_IRRELEVANT_MAX = 8 };
 
 struct assigner {
     rj_settings *settings;
@@ -16,24 +17,26 @@ struct assigner {
     rj_buf irrelevant_keys;
 };
 
-static void locate(const rj_settings *settings, int origin, rj_error *err)
+static void locate(struct rj_origin origin, rj_error *err)
 {
-    if (origin == RJ_FROM_FLAG)
+    if (origin.line == RJ_FROM_FLAG)
         rj_error_prefix(err, "command line");
-    else if (origin != RJ_FROM_DEFAULT)
-        rj_error_prefix(err, "%s: line %d", settings->path, origin);
+    else if (origin.line == RJ_FROM_ENVIRONMENT)
+        rj_error_prefix(err, "%.*s", RJ_SHOW(origin.name));
+    else if (origin.line != RJ_FROM_DEFAULT)
+        rj_error_prefix(err, "%.*s: line %d", (int)origin.name.size, origin.name.data, origin.line);
 }
 
 void rj_settings_blame(const rj_settings *settings, const char *key, rj_error *err)
 {
     for (size_t i = 0; i < settings->count; i++) {
         if (strcmp(settings->items[i].option->key, key) == 0)
-            locate(settings, settings->items[i].origin, err);
+            locate(settings->items[i].origin, err);
     }
 }
 
 RJ_PRINTF(3, 4)
-static void warn(struct assigner *a, int origin, const char *format, ...)
+static void warn(struct assigner *a, struct rj_origin origin, const char *format, ...)
 {
     if (a->warnings++ >= WARNINGS_MAX)
         return;
@@ -42,15 +45,14 @@ static void warn(struct assigner *a, int origin, const char *format, ...)
     va_start(args, format);
     vsnprintf(warning.text, sizeof warning.text, format, args);
     va_end(args);
-    locate(a->settings, origin, &warning);
+    locate(origin, &warning);
     rj_log(&a->settings->logger, RJ_LOG_WARN, "%s", warning.text);
 }
 
-/* Levenshtein's, blind to letter case; `bound` if it is that or more. */
-static size_t distance(rj_str typed, const char *key, size_t bound)
+size_t rj_key_distance(rj_str typed, const char *key, size_t bound)
 {
-    size_t row[KEY_MAX_BYTES + 1], key_size = strlen(key);
-    if (typed.size > KEY_MAX_BYTES || key_size >= typed.size + bound ||
+    size_t row[RJ_KEY_MAX_BYTES + 1], key_size = strlen(key);
+    if (typed.size > RJ_KEY_MAX_BYTES || key_size >= typed.size + bound ||
         typed.size >= key_size + bound)
         return bound;
     for (size_t j = 0; j <= typed.size; j++)
@@ -70,17 +72,20 @@ static size_t distance(rj_str typed, const char *key, size_t bound)
     return row[typed.size];
 }
 
+const char *rj_settings_key_at(const rj_settings *settings, const struct rj_settings_spec *spec,
+                               size_t index)
+{
+    if (index < settings->count)
+        return settings->items[index].option->key;
+    return spec->judged_key ? spec->judged_key(index - settings->count) : NULL;
+}
+
 static const char *nearest_key(const struct assigner *a, rj_str typed)
 {
-    const char *nearest = NULL;
-    size_t own = a->settings->count, bound = 2 + typed.size / 5;
-    for (size_t i = 0;; i++) {
-        const char *key = i < own               ? a->settings->items[i].option->key
-                          : a->spec->judged_key ? a->spec->judged_key(i - own)
-                                                : NULL;
-        if (!key)
-            break;
-        size_t edits = distance(typed, key, bound);
+    const char *nearest = NULL, *key;
+    size_t bound = 2 + typed.size / 5;
+    for (size_t i = 0; (key = rj_settings_key_at(a->settings, a->spec, i)); i++) {
+        size_t edits = rj_key_distance(typed, key, bound);
         if (edits < bound) {
             bound = edits;
             nearest = key;
@@ -91,7 +96,7 @@ static const char *nearest_key(const struct assigner *a, rj_str typed)
 
 static rj_status take_unknown(struct assigner *a, const struct rj_assignment *given, rj_error *err)
 {
-    bool is_flag = given->origin == RJ_FROM_FLAG, is_ascii = true;
+    bool is_flag = given->origin.line == RJ_FROM_FLAG, is_ascii = true;
     for (size_t i = 0; i < given->key.size; i++)
         is_ascii &= (unsigned char)given->key.data[i] < 0x80;
     const char *nearest = is_flag || a->warnings < WARNINGS_MAX ? nearest_key(a, given->key) : NULL;
@@ -139,7 +144,7 @@ static rj_status take_foreign(struct assigner *a, const struct rj_assignment *gi
         warn(a, given->origin, "%.*s=%.*s has no effect: %s", RJ_SHOW(key), RJ_SHOW(value), reason);
         break;
     case RJ_KEY_REFUSED:
-        if (given->origin > 0 && holds_comment(value, false))
+        if (given->origin.line > 0 && holds_comment(value, false))
             return refuse_comment(key, value, err);
         return rj_error_set(err, RJ_EINVAL, "%.*s=%.*s is refused: %s", RJ_SHOW(key),
                             RJ_SHOW(value), reason);
@@ -164,7 +169,7 @@ static rj_status take(struct assigner *a, struct rj_setting *setting,
                       const struct rj_assignment *given, rj_error *err)
 {
     const char *key = setting->option->key;
-    bool is_text = setting->option->type == RJ_OPTION_TEXT, in_file = given->origin > 0;
+    bool is_text = setting->option->type == RJ_OPTION_TEXT, in_file = given->origin.line > 0;
     rj_str value = rj_str_trim(given->value);
     bool commented = in_file && holds_comment(value, is_text);
     if (commented && !is_text)
@@ -176,15 +181,16 @@ static rj_status take(struct assigner *a, struct rj_setting *setting,
                             key, blank);
     RJ_TRY(rj_option_set(setting->option, setting->conf, value, err));
     setting->origin = given->origin;
+    rj_str shown = setting->option->is_secret ? RJ_STR(RJ_HIDDEN_VALUE) : value;
     /* Texts stand as written: under Apache they did, and a store may be in just that directory. */
     if (commented)
         warn(a, given->origin, "%s is all of \"%.*s\", since a comment needs its own line", key,
-             RJ_SHOW(value));
+             RJ_SHOW(shown));
     else if (in_file && value.size > 0 && strchr("\"'", value.data[0]))
-        warn(a, given->origin, "the quotes in %s=%.*s are part of the value", key, RJ_SHOW(value));
+        warn(a, given->origin, "the quotes in %s=%.*s are part of the value", key, RJ_SHOW(shown));
     else if (in_file && value.size != given->value.size)
         warn(a, given->origin, "%s is %.*s, without the blank that follows it; Apache RocketMQ %s",
-             key, RJ_SHOW(value),
+             key, RJ_SHOW(shown),
              is_text ? "4 keeps the blank" : "does not take such a value as written");
     return RJ_OK;
 }
@@ -249,16 +255,16 @@ rj_status rj_settings_assign(rj_settings *settings, const struct rj_settings_spe
     for (size_t i = 0; i < count && rc == RJ_OK; i++) {
         const struct rj_assignment *given = &all[i], *next = &all[successors[i]];
         if (successors[i] > 0) {
-            if (next->origin > 0 &&
+            if (next->origin.line > 0 &&
                 !rj_str_equal(rj_str_trim(given->value), rj_str_trim(next->value)))
                 warn(&a, given->origin, "%.*s is set again on line %d, which wins",
-                     RJ_SHOW(given->key), next->origin);
+                     RJ_SHOW(given->key), next->origin.line);
             continue;
         }
         struct rj_setting *setting = rj_settings_find(settings, given->key);
         rc = setting ? take(&a, setting, given, err) : take_foreign(&a, given, err);
         if (rc != RJ_OK)
-            locate(settings, given->origin, err);
+            locate(given->origin, err);
     }
     if (rc == RJ_OK)
         summarize(&a);

@@ -109,6 +109,20 @@ static rj_status save(const rj_settings *settings, const rj_str *values, rj_erro
     return RJ_OK;
 }
 
+static void log_change(const rj_settings *settings, const struct rj_setting *setting, rj_str value)
+{
+    struct rj_origin origin = setting->origin;
+    rj_error caveat = {0};
+    if (!settings->path)
+        rj_error_format(&caveat, ", until a restart: there is no -c file to keep it in");
+    else if (origin.line < RJ_FROM_DEFAULT)
+        rj_error_format(
+            &caveat, ", until a restart: %.*s overrides the file",
+            RJ_SHOW(origin.line == RJ_FROM_FLAG ? RJ_STR("the command line") : origin.name));
+    rj_log(&settings->logger, *caveat.text ? RJ_LOG_WARN : RJ_LOG_INFO, "%s is now %.*s%s",
+           setting->option->key, RJ_SHOW(value), caveat.text);
+}
+
 static rj_status commit(rj_settings *settings, const rj_str *values, rj_error *err)
 {
     if (settings->path && save(settings, values, err) != RJ_OK)
@@ -120,12 +134,7 @@ static rj_status commit(rj_settings *settings, const rj_str *values, rj_error *e
             continue;
         rj_status rc = rj_option_set(setting->option, setting->conf, values[i], NULL);
         RJ_ASSERT(rc == RJ_OK);
-        bool lasts = settings->path && setting->origin != RJ_FROM_FLAG;
-        rj_log(&settings->logger, lasts ? RJ_LOG_INFO : RJ_LOG_WARN, "%s is now %.*s%s",
-               setting->option->key, RJ_SHOW(values[i]),
-               lasts            ? ""
-               : settings->path ? ", until a restart: the command line overrides the file"
-                                : ", until a restart: there is no -c file to keep it in");
+        log_change(settings, setting, values[i]);
     }
     return RJ_OK;
 }

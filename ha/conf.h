@@ -16,6 +16,8 @@ enum { RJ_REPLICAS_MAX = 16 }; /* In one group, its master included. */
       .min = 0, .max = INT32_MAX) \
     X(INT, port, "haListenPort", "0", "The slaves' port; 0 for the one above listenPort, -1 for none", \
       .min = -1, .max = 65535) \
+    X(INT, advertised_port, "haAdvertisedPort", "0", \
+      "The port that slaves are sent to, behind a port mapping; 0 for haListenPort", .min = 0, .max = 65535) \
     X(TEXT, advertised_host, "brokerIP2", "", "The address that slaves are sent to; empty for brokerIP1") \
     X(TEXT, master_address, "haMasterAddress", "", \
       "A slave's master, as host:haListenPort; empty to ask the name servers") \

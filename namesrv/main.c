@@ -92,6 +92,14 @@ static enum rj_key_verdict judge(rj_str key, rj_str value, const char **reason)
     return RJ_KEY_UNKNOWN;
 }
 
+static const char *judged_key(size_t index)
+{
+    if (index < RJ_COUNT(irrelevant_keys))
+        return irrelevant_keys[index];
+    index -= RJ_COUNT(irrelevant_keys);
+    return index < RJ_COUNT(fixed_switches) ? fixed_switches[index].key : NULL;
+}
+
 static rj_status resolve_address(const rj_settings *settings, void *context, rj_error *err)
 {
     struct conf *conf = context;
@@ -138,6 +146,7 @@ int main(int argc, char **argv)
         .sections = &(struct rj_settings_section){&table, &conf},
         .section_count = 1,
         .judge = judge,
+        .judged_key = judged_key,
         .finish = resolve_address,
         .context = &conf,
     };

@@ -19,6 +19,8 @@
       "The address to listen on; empty for loopback, or for all once brokerIP1 is not loopback") \
     X(INT, port, "listenPort", "10911", \
       "The clients' port; the one two below it is served too", .min = 3, .max = 65533) \
+    X(INT, advertised_port, "advertisedPort", "0", \
+      "The port that clients are sent to, behind a port mapping; 0 for listenPort", .min = 0, .max = 65535) \
     X(INT, idle_seconds, "serverChannelMaxIdleTimeSeconds", "120", \
       "Seconds of silence after which a connection is closed; 0 for never", .min = 0, .max = INT32_MAX) \
     X(INT, loop_count, "eventLoops", "0", \

@@ -293,10 +293,12 @@ static rj_status find_addresses(struct broker *broker, rj_error *err)
     const struct rj_native_conf *conf = &broker->settings.native;
     const struct rj_ha_conf *ha = &broker->settings.ha;
     RJ_TRY(resolve("bindAddress", conf->bind_host, (int)conf->port, &broker->bound, err));
-    RJ_TRY(resolve("brokerIP1", conf->advertised_host, (int)conf->port, &broker->advertised, err));
-    rj_path_format(&broker->address, "%s:%d", conf->advertised_host, (int)conf->port);
+    int port = (int)(conf->advertised_port ? conf->advertised_port : conf->port);
+    int ha_port = (int)(ha->advertised_port ? ha->advertised_port : ha->port);
+    RJ_TRY(resolve("brokerIP1", conf->advertised_host, port, &broker->advertised, err));
+    rj_path_format(&broker->address, "%s:%d", conf->advertised_host, port);
     if (ha->port > 0)
-        rj_path_format(&broker->ha_address, "%s:%d", ha->advertised_host, (int)ha->port);
+        rj_path_format(&broker->ha_address, "%s:%d", ha->advertised_host, ha_port);
     /* The few of a master that may have no slave fit among the process's own. */
     bool has_peers = ha->role != RJ_ASYNC_MASTER || rj_ha_fails_over(ha);
     int reserved = RJ_STORE_DESCRIPTORS_MAX + rj_native_descriptors(conf) +
