@@ -16,7 +16,7 @@ check_LTLIBRARIES =
 TESTS =
 unit_tests =
 CLEANFILES =
-EXTRA_DIST = .ci .clang-format .clang-tidy LICENSE README.md docs examples pyproject.toml scripts
+EXTRA_DIST = .ci .clang-format .clang-tidy LICENSE README.md biome.json docs examples pyproject.toml scripts
 
 pkginclude_HEADERS = include/ramjet/base.h include/ramjet/store.h
 pkgconfigdir = $(libdir)/pkgconfig

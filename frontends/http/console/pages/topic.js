@@ -1,0 +1,57 @@
+import { get } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { ago, count, rate, time } from "../lib/format.js";
+import { href } from "../lib/route.js";
+import { card, emptyState, groupLink, pageHeader, tiles } from "../ui/blocks.js";
+import { linkButton } from "../ui/controls.js";
+import { nameColumn } from "../ui/directory.js";
+import { live } from "../ui/live.js";
+import { bars, figures, table } from "../ui/table.js";
+import { access, queueCounts } from "./topics.js";
+
+function queuesCard(queues) {
+  const columns = [
+    { label: "Queue", cell: (queue) => queue.queueId },
+    figures("First offset", "minOffset"),
+    figures("Next offset", "maxOffset"),
+    {
+      label: "Last message",
+      kind: "number",
+      cell: ({ lastMs }) => h("span", { title: time(lastMs) }, ago(lastMs)),
+    },
+    bars("Messages", "messages", queues),
+  ];
+  return card({ title: "Queues" }, table({ columns, rows: queues, key: (queue) => queue.queueId }));
+}
+
+function groupsCard(groups) {
+  const columns = [nameColumn("Group", groupLink), bars("Lag", "lag", groups, { tone: "violet" })];
+  const content = groups.length
+    ? table({ columns, rows: groups, key: (group) => group.name })
+    : emptyState("groups", "No group reads this topic");
+  return card({ title: "Consumer groups" }, content);
+}
+
+function render(topic) {
+  return [
+    tiles([
+      { label: "Messages", value: count(topic.messages), note: "held now" },
+      { label: "In", value: rate(topic.inRate), note: "messages a second" },
+      { label: "Out", value: rate(topic.outRate), note: "messages a second" },
+      { label: "Queues", value: queueCounts(topic), note: access(topic) },
+    ]),
+    h("div.pair.uneven", queuesCard(topic.queues), groupsCard(topic.groups)),
+  ];
+}
+
+/** @param {import("../main.js").Visit} visit */
+export function topicPage({ params: { name }, signal }) {
+  const actions = [
+    linkButton("Browse messages", href("messages", { topic: name }), "search"),
+    linkButton("Send a message", href("send", { topic: name }), "send"),
+  ];
+  return [
+    pageHeader({ title: name, parent: ["Topics", href("topics")], actions }),
+    live({ signal, load: () => get("topic", { name }, signal), render }).element,
+  ];
+}
