@@ -91,29 +91,11 @@ struct resending {
     int64_t count;
 };
 
-/* What made it wait, or counted its failures, must not act again. */
-static bool is_spent(rj_str name, bool to_topic)
-{
-    static const char *const prefixes[] = {"TIMER_", "REAL_", "TRAN_", "TRANSACTION_CHECK_"};
-    static const char *const names[] = {"DELAY",  "RECONSUME_TIME", "MAX_RECONSUME_TIMES", "WAIT",
-                                        "PGROUP", "__CRC32#",       "CONSUME_START_TIME"};
-    bool spent = to_topic && rj_str_equal(name, RJ_STR("RETRY_TOPIC"));
-    for (size_t i = 0; i < RJ_COUNT(prefixes); i++)
-        spent |= rj_str_starts_with(name, rj_str_of(prefixes[i]));
-    for (size_t i = 0; i < RJ_COUNT(names); i++)
-        spent |= rj_str_equal(name, rj_str_of(names[i]));
-    return spent;
-}
-
 static const char *fresh_properties(struct rj_admin *admin, const rj_received *message,
                                     bool to_topic)
 {
     rj_buf kept = {0};
-    for (rj_str rest = message->record.properties, name, value;
-         rj_properties_next(&rest, &name, &value);) {
-        if (!is_spent(name, to_topic))
-            rj_properties_add(&kept, name, value);
-    }
+    rj_properties_revive(message->record.properties, to_topic, &kept);
     rj_buf_add(&kept, "", 1);
     return rj_keep(admin, kept.failed ? NULL : kept.data, free);
 }

@@ -3,9 +3,9 @@
 #define RJ_CLI_GROUPS_H
 
 #include "cli/topics.h"
+#include "common/revival.h"
 
 /* Apache's tools read as this group, which every broker has. */
-#define RJ_TOOLS_GROUP "TOOLS_CONSUMER"
 
 /* An object with Apache's SubscriptionGroupConfig for each name: of all groups, or of those that
  * users made. Brokers that do not answer are tolerated. */

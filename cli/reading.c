@@ -229,13 +229,9 @@ rj_status rj_stretches_between(struct rj_admin *admin, const struct rj_route *ro
 
 rj_status rj_log_offset_in_id(struct rj_admin *admin, rj_str id, int64_t *log_offset)
 {
-    char digits[2 * sizeof(int64_t) + 1] = "";
-    size_t count = sizeof digits - 1;
-    if (id.size < count)
-        return rj_error_set(admin->err, RJ_EPROTO, "\"%.*s\" is no offset id", RJ_SHOW(id));
-    memcpy(digits, id.data + id.size - count, count);
-    *log_offset = (int64_t)strtoull(digits, NULL, 16);
-    return RJ_OK;
+    if (rj_offset_id_parse(id, log_offset))
+        return RJ_OK;
+    return rj_error_set(admin->err, RJ_EPROTO, "\"%.*s\" is no offset id", RJ_SHOW(id));
 }
 
 rj_status rj_ask_by_offset_id(struct rj_admin *admin, const struct rj_route_broker *broker,

@@ -1,5 +1,4 @@
 /* `ramjet store dump`: the log's records, one to a line. */
-#include <arpa/inet.h>
 
 #include "cli/output.h"
 #include "cli/store.h"
@@ -50,12 +49,8 @@ static void print_text(const struct rj_record *record)
 
 static void put_host(rj_buf *json, const char *key, rj_str host)
 {
-    bool v6 = host.size == RJ_HOST_V6_BYTES;
-    char address[INET6_ADDRSTRLEN], text[INET6_ADDRSTRLEN + 16];
-    inet_ntop(v6 ? AF_INET6 : AF_INET, host.data, address, sizeof address);
-    snprintf(text, sizeof text, v6 ? "[%s]:%d" : "%s:%d", address,
-             rj_get_i32(host.data + host.size - 4));
-    rj_json_put_str(json, key, rj_str_of(text));
+    char text[RJ_HOST_TEXT_MAX];
+    rj_json_put_str(json, key, rj_str_of(rj_host_format(host, text)));
 }
 
 static void put_body(struct dump *dump, rj_str body)

@@ -1,12 +1,11 @@
 #include "client/received.h"
 
-#include <arpa/inet.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "client/codec.h"
 #include "common/bytes.h"
+#include "common/codec.h"
 
 /* Followed by the records as they came, and then by the terminated texts. */
 struct rj_received_block {
@@ -200,26 +199,14 @@ const char *rj_received_transaction_id(const rj_received *message)
     return transactional ? rj_received_property(message, "UNIQ_KEY") : NULL;
 }
 
-static const char *format_host(rj_str host, char text[RJ_HOST_TEXT_BYTES])
-{
-    bool v4 = host.size == RJ_HOST_V4_BYTES;
-    struct in6_addr aligned;
-    memcpy(&aligned, host.data, host.size - 4);
-    char address[INET6_ADDRSTRLEN];
-    inet_ntop(v4 ? AF_INET : AF_INET6, &aligned, address, sizeof address);
-    snprintf(text, RJ_HOST_TEXT_BYTES, v4 ? "%s:%d" : "[%s]:%d", address,
-             rj_get_i32(host.data + host.size - 4));
-    return text;
-}
-
 const char *rj_received_born_host(const rj_received *message, char text[RJ_HOST_TEXT_BYTES])
 {
-    return format_host(message->record.born_host, text);
+    return rj_host_format(message->record.born_host, text);
 }
 
 const char *rj_received_store_host(const rj_received *message, char text[RJ_HOST_TEXT_BYTES])
 {
-    return format_host(message->record.store_host, text);
+    return rj_host_format(message->record.store_host, text);
 }
 
 #define ACCESSOR(type, name, member)                    \

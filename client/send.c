@@ -2,9 +2,9 @@
 
 #include <stdlib.h>
 
-#include "client/codec.h"
 #include "common/bytes.h"
 #include "common/clock.h"
+#include "common/codec.h"
 
 enum {
     ENTRY_FIXED_BYTES = 22,

@@ -1,5 +1,10 @@
 #include "common/record.h"
 
+#include <arpa/inet.h>
+#include <stdio.h>
+
+#include <stdlib.h>
+
 #include "common/bytes.h"
 
 enum {
@@ -242,11 +247,34 @@ char *rj_put_hex(char *out, const char *bytes, size_t size)
     return out;
 }
 
+const char *rj_host_format(rj_str host, char text[RJ_HOST_TEXT_MAX])
+{
+    bool v4 = host.size == RJ_HOST_V4_BYTES;
+    struct in6_addr aligned;
+    memcpy(&aligned, host.data, host.size - 4);
+    char address[INET6_ADDRSTRLEN];
+    inet_ntop(v4 ? AF_INET : AF_INET6, &aligned, address, sizeof address);
+    snprintf(text, RJ_HOST_TEXT_MAX, v4 ? "%s:%d" : "[%s]:%d", address,
+             rj_get_i32(host.data + host.size - 4));
+    return text;
+}
+
 char *rj_put_offset_id(char *out, rj_str store_host, int64_t log_offset)
 {
     char offset[8];
     rj_put_64(offset, log_offset);
     return rj_put_hex(rj_put_hex(out, store_host.data, store_host.size), offset, sizeof offset);
+}
+
+bool rj_offset_id_parse(rj_str id, int64_t *log_offset)
+{
+    enum { OFFSET_DIGITS = 2 * sizeof(int64_t) };
+    char text[RJ_OFFSET_ID_MAX_BYTES + 1] = "";
+    if (id.size != 2 * RJ_HOST_V4_BYTES + OFFSET_DIGITS && id.size != RJ_OFFSET_ID_MAX_BYTES)
+        return false;
+    memcpy(text, id.data, id.size);
+    *log_offset = (int64_t)strtoull(text + id.size - OFFSET_DIGITS, NULL, 16);
+    return strspn(text, "0123456789ABCDEFabcdef") == id.size && *log_offset >= 0;
 }
 
 rj_status rj_name_check(const char *kind, rj_str name, size_t max_bytes, rj_error *err)

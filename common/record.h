@@ -95,9 +95,15 @@ void rj_properties_add_int(rj_buf *out, rj_str name, int64_t value);
 /* Writes two digits for each byte, and returns the end. */
 char *rj_put_hex(char *out, const char *bytes, size_t size);
 
+/* As "1.2.3.4:5" or "[::1]:5". Returns `text`. */
+enum { RJ_HOST_TEXT_MAX = 64 };
+const char *rj_host_format(rj_str host, char text[RJ_HOST_TEXT_MAX]);
+
 /* Writes the offset message id, which is the store host and the log offset in hex, and returns
  * the end. */
 char *rj_put_offset_id(char *out, rj_str store_host, int64_t log_offset);
+/* False unless the text has the form of one. A client's own id may have that form too. */
+bool rj_offset_id_parse(rj_str id, int64_t *log_offset);
 
 /* Whether `name` has 1 to `max_bytes` characters, all from A-Z a-z 0-9 _ - % |. Such a name is
  * safe as a file name. `kind` ("topic", "group") opens the error. */

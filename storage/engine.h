@@ -102,11 +102,11 @@ struct rj_store {
     struct rj_histogram sync_latency;
 
     pthread_mutex_t clean_lock;
-    uint32_t clean_hours;         /* deleteWhen, a bit for each hour. */
-    int64_t cold_log_offset;      /* The segments below are cold. */
-    _Atomic int64_t queue_bytes;  /* Of the entries above the floors, as last counted. */
-    _Atomic int64_t room_bytes;   /* The size at which the log's disk would refuse sends. */
-    _Atomic float log_disk_ratio; /* How much of it is used, as last measured. */
+    uint32_t clean_hours;        /* deleteWhen, a bit for each hour. */
+    int64_t cold_log_offset;     /* The segments below are cold. */
+    _Atomic int64_t queue_bytes; /* Of the entries above the floors, as last counted. */
+    _Atomic int64_t room_bytes;  /* The size at which the log's disk would refuse sends. */
+    _Atomic int64_t disk_used_bytes, disk_total_bytes; /* Of the log's disk, as last measured. */
     _Atomic int64_t deleted_segment_count, unconsumed_deleted_count;
 
     pthread_mutex_t move_lock;

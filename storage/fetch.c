@@ -367,6 +367,17 @@ static rj_status read_unlisted(rj_store *store, int64_t log_offset, rj_buf *out,
     return rc;
 }
 
+rj_status rj_store_oldest_ms(rj_store *store, int64_t *store_ms, rj_error *err)
+{
+    rj_buf bytes = {0};
+    struct rj_record record;
+    rj_status rc = read_unlisted(store, store->log.start, &bytes, &record, err);
+    if (rc == RJ_OK)
+        *store_ms = record.store_ms;
+    rj_buf_free(&bytes);
+    return rc;
+}
+
 rj_status rj_store_fetch_at(rj_store *store, int64_t log_offset, rj_buf *out,
                             struct rj_record *record, rj_error *err)
 {

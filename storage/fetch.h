@@ -58,6 +58,9 @@ rj_status rj_store_fetch(rj_store *store, struct rj_fetch *fetch, rj_buf *out, r
 rj_status rj_store_fetch_at(rj_store *store, int64_t log_offset, rj_buf *out,
                             struct rj_record *record, rj_error *err);
 
+/* When the log's first record was stored; RJ_ENOTFOUND if there is none. */
+rj_status rj_store_oldest_ms(rj_store *store, int64_t *store_ms, rj_error *err);
+
 /* Copies up to `*count` entries, and says how many; none outside the queue's range. */
 rj_status rj_store_entries(rj_store *store, struct rj_topic *topic, int32_t queue_id,
                            int64_t queue_offset, char *out, size_t *count, rj_error *err);

@@ -187,7 +187,8 @@ static bool was_found(const struct search *search, int64_t log_offset)
 static void try_candidate(struct search *search, int64_t log_offset)
 {
     struct rj_key_query *query = search->query;
-    if (was_found(search, log_offset))
+    if (was_found(search, log_offset) ||
+        (query->below_log_offset > 0 && log_offset >= query->below_log_offset))
         return;
     struct rj_record record;
     size_t size = search->out->size;

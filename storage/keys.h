@@ -12,6 +12,7 @@ struct rj_key_query {
     rj_str topic, key;
     bool unique_only; /* The key must be the message's unique key, not just one of its KEYS. */
     int64_t begin_ms, end_ms; /* Of the store time, both included. */
+    int64_t below_log_offset; /* Only records before this place; 0 for all. */
     size_t max_count;
     size_t max_bytes; /* The first record always fits. */
 

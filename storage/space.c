@@ -4,11 +4,32 @@
 
 /* As in Apache, so that a slip in a setting cannot empty a store on a roomy disk. */
 enum { CROWDED_PERCENT_MIN = 10, FORCING_PERCENT_MIN = 30, FULL_PERCENT_MIN = 35 };
+/* Under diskMinFreeBytes, the lower watermarks are so many times that floor. */
+enum { CROWDED_FLOORS = 3, FORCING_FLOORS = 2 };
 
 int64_t rj_space_store_bytes(const rj_store *store)
 {
     const struct rj_commitlog *log = &store->log;
     return log->allocated - log->start - log->saved_bytes + store->queue_bytes;
+}
+
+struct rj_disk_use rj_space_disk_use(const rj_store *store)
+{
+    const rj_store_conf *conf = store->conf;
+    struct rj_disk_use use = {
+        .used_bytes = store->disk_used_bytes,
+        .total_bytes = RJ_MAX(store->disk_total_bytes, 1),
+        .clean_percent = (double)RJ_MAX(conf->crowded_percent, CROWDED_PERCENT_MIN),
+        .force_percent = (double)RJ_MAX(conf->forcing_percent, FORCING_PERCENT_MIN),
+        .refuse_percent = (double)RJ_MAX(conf->full_percent, FULL_PERCENT_MIN)};
+    use.used_percent = 100.0 * (double)use.used_bytes / (double)use.total_bytes;
+    double floor_percent = 100.0 * (double)conf->min_free_bytes / (double)use.total_bytes;
+    if (floor_percent > 0) {
+        use.clean_percent = RJ_MAX(100 - CROWDED_FLOORS * floor_percent, 0);
+        use.force_percent = RJ_MAX(100 - FORCING_FLOORS * floor_percent, 0);
+        use.refuse_percent = RJ_MAX(100 - floor_percent, 0);
+    }
+    return use;
 }
 
 static bool above(int64_t percent, int64_t setting, int64_t least)
@@ -32,7 +53,8 @@ static bool judge_disk(rj_store *store, const char *path, struct rj_pressure *pr
                                ? floor_bytes
                                : total / 100 * (100 - RJ_MAX(conf->full_percent, FULL_PERCENT_MIN));
     if (path == store->log_directory) {
-        store->log_disk_ratio = (float)space.used_bytes / (float)total;
+        store->disk_used_bytes = space.used_bytes;
+        store->disk_total_bytes = total;
         store->room_bytes =
             rj_space_store_bytes(store) + RJ_MAX(space.available_bytes - spared_bytes, 0);
         /* A segment is reserved whole, so on a small disk this comes before any watermark. */
@@ -41,8 +63,8 @@ static bool judge_disk(rj_store *store, const char *path, struct rj_pressure *pr
                              store->log.allocated <= rj_segment_end(&store->log, store->written);
     }
     if (floor_bytes > 0) {
-        pressure->crowded |= space.available_bytes / 3 < floor_bytes;
-        pressure->forcing |= space.available_bytes / 2 < floor_bytes;
+        pressure->crowded |= space.available_bytes / CROWDED_FLOORS < floor_bytes;
+        pressure->forcing |= space.available_bytes / FORCING_FLOORS < floor_bytes;
         rj_error_format(why,
                         "the disk of %s is full: %" PRId64
                         " bytes are free, under diskMinFreeBytes=%" PRId64,

@@ -13,6 +13,14 @@ struct rj_pressure {
 /* Looks at the disks, and starts or ends the refusal of appends. Any thread; may block. */
 struct rj_pressure rj_space_measure(rj_store *store);
 
+/* The log's disk as last measured, and the watermarks in force, whichever settings they follow
+ * from. Never blocks. */
+struct rj_disk_use {
+    int64_t used_bytes, total_bytes;
+    double used_percent, clean_percent, force_percent, refuse_percent;
+};
+struct rj_disk_use rj_space_disk_use(const rj_store *store);
+
 /* RJ_ENOSPC with the cause while appends are refused. */
 rj_status rj_space_admit(rj_store *store, rj_error *err);
 

@@ -86,18 +86,9 @@ bool rj_conflicts_take_log_turn(const struct rj_member *member, const struct rj_
 /* The address tells apart two clients with one id. */
 static void name_client(const struct rj_member *member, rj_error *out)
 {
-    const struct rj_host *host = &member->client->host;
-    size_t address_bytes = host->size - sizeof(uint32_t);
-    bool v6 = host->size == RJ_HOST_V6_BYTES;
-    char address[48], *end = address;
-    for (size_t at = 0; at < address_bytes; at += v6 ? 2 : 1) {
-        if (v6)
-            end += sprintf(end, "%c%x", at == 0 ? '[' : ':', rj_get_u16(host->bytes + at));
-        else
-            end += sprintf(end, "%s%u", at == 0 ? "" : ".", (unsigned char)host->bytes[at]);
-    }
-    rj_error_format(out, "%.*s (%.*s%s:%u)", QUOTE(member->client_id), (int)(end - address),
-                    address, v6 ? "]" : "", rj_get_u32(host->bytes + address_bytes));
+    char host[RJ_HOST_TEXT_MAX];
+    rj_error_format(out, "%.*s (%s)", QUOTE(member->client_id),
+                    rj_host_format(rj_host_str(&member->client->host), host));
 }
 
 static void name_filter(const struct rj_member *member, rj_str topic, rj_error *out)

@@ -50,6 +50,7 @@ rj_status rj_core_open(const struct rj_core_setup *setup, rj_core **out, rj_erro
                       .conf = setup->conf,
                       .memory_bytes = (int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE)};
     pthread_mutex_init(&core->change_lock, NULL);
+    pthread_mutex_init(&core->resend_lock, NULL);
     pthread_mutex_init(&core->groups_lock, NULL);
     rj_status rc = start(core, err);
     if (rc == RJ_OK)
@@ -73,6 +74,7 @@ void rj_core_close(rj_core *core)
     rj_meters_close(core);
     rj_buf_free(&core->added_properties);
     pthread_mutex_destroy(&core->change_lock);
+    pthread_mutex_destroy(&core->resend_lock);
     pthread_mutex_destroy(&core->groups_lock);
     free(core);
 }

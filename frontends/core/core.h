@@ -43,6 +43,7 @@ typedef struct rj_core {
     struct rj_history *history;
 
     pthread_mutex_t change_lock; /* One change to a topic or group at a time; held across I/O. */
+    pthread_mutex_t resend_lock; /* So that two operators do not resend the same dead letters. */
 
     pthread_mutex_t groups_lock; /* For all that follows; never held across I/O. */
     struct rj_group *groups;

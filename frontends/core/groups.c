@@ -52,6 +52,24 @@ rj_refusal rj_groups_find(rj_core *core, rj_str name, struct rj_group_conf *conf
     return exists ? RJ_ACCEPTED : rj_groups_refuse_absent(name, err);
 }
 
+rj_status rj_groups_each(rj_core *core, rj_name_visitor *visit, void *context, rj_error *err)
+{
+    rj_buf names = {0};
+    pthread_mutex_lock(&core->groups_lock);
+    for (const struct rj_group *group = core->groups; group; group = group->hh.next) {
+        if (!group->exists)
+            continue;
+        rj_buf_add_str(&names, group->name);
+        rj_buf_add(&names, "", 1);
+    }
+    pthread_mutex_unlock(&core->groups_lock);
+    rj_status rc = names.failed ? rj_error_nomem(err) : RJ_OK;
+    for (size_t at = 0; rc == RJ_OK && at < names.size; at += strlen(names.data + at) + 1)
+        visit(context, rj_str_of(names.data + at));
+    rj_buf_free(&names);
+    return rc;
+}
+
 static struct rj_group_conf conf_of(const json_t *json)
 {
     int64_t retry_queue_count = rj_json_int(json, "retryQueueNums", 1);

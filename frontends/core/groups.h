@@ -38,6 +38,10 @@ bool rj_groups_is_built_in(rj_str name);
 rj_refusal rj_groups_find(rj_core *core, rj_str name, struct rj_group_conf *conf, rj_error *err);
 rj_refusal rj_groups_refuse_absent(rj_str name, rj_error *err);
 
+/* Visits the names that the groups had when it began, under no lock. */
+typedef void rj_name_visitor(void *context, rj_str name);
+rj_status rj_groups_each(rj_core *core, rj_name_visitor *visit, void *context, rj_error *err);
+
 /* The calls below may block. A change is on disk when they return. */
 
 /* Like rj_groups_find, but creates the group if autoCreateSubscriptionGroup allows. */

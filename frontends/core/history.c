@@ -6,6 +6,7 @@
 #include "common/clock.h"
 #include "frontends/core/lag.h"
 #include "frontends/core/meters.h"
+#include "storage/space.h"
 
 enum {
     /* Adding up the lag may take one part in so many of the time. */
@@ -103,7 +104,7 @@ static struct rj_sample take_sample(struct rj_history *history, int64_t now_ms, 
         .send_p99_ms = (float)rj_histogram_quantile_ms(&history->sends, &sends, 0.99),
         .flush_p50_ms = (float)rj_histogram_quantile_ms(&history->flushes, &flushes, 0.5),
         .flush_p99_ms = (float)rj_histogram_quantile_ms(&history->flushes, &flushes, 0.99),
-        .disk_ratio = core->store->log_disk_ratio};
+        .disk_ratio = (float)(rj_space_disk_use(core->store).used_percent / 100)};
     sample.lag = sample_lag(history, now_ms);
     history->sends = sends;
     history->flushes = flushes;

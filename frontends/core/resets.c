@@ -184,9 +184,9 @@ rj_refusal rj_reset(rj_core *core, const struct rj_reset *reset, rj_buf *positio
     rj_buf moves = {0};
     rj_refusal refusal = plan(core, reset, course.topic, positions, &moves, err);
     size_t count = RJ_BUF_COUNT(&moves, struct rj_position);
-    if (!refusal && count > 0)
+    if (!refusal && !reset->is_dry_run && count > 0)
         refusal = move(core, course, RJ_BUF_ITEMS(&moves, struct rj_position), count, err);
-    if (!refusal)
+    if (!refusal && !reset->is_dry_run)
         rj_log(&core->setup.logger, RJ_LOG_INFO, "reset group %.*s in %zu queues of topic %s",
                RJ_SHOW(course.group), count, course.topic->name.data);
     rj_buf_free(&moves);

@@ -16,6 +16,7 @@ struct rj_reset {
     int64_t queue_offset;  /* For one queue. If negative, the time decides. */
     int64_t time_ms;       /* To the first message at or after it. If negative, to the end. */
     bool may_skip;         /* Whether a time may move an offset forwards. */
+    bool is_dry_run;       /* Only the positions are wanted. */
 };
 
 struct rj_reset_notice {

@@ -16,15 +16,16 @@ static rj_str group_of(rj_str retry_topic)
                     RJ_MIN(retry_topic.size - RJ_RETRY_PREFIX.size, RJ_GROUP_MAX_BYTES)};
 }
 
-static rj_str join(rj_str prefix, rj_str group, struct rj_topic_name *name)
+rj_str rj_group_topic(rj_str prefix, rj_str group, struct rj_topic_name *name)
 {
+    group.size = RJ_MIN(group.size, RJ_GROUP_MAX_BYTES);
     rj_put_str(rj_put_str(name->text, prefix), group);
     return (rj_str){name->text, prefix.size + group.size};
 }
 
 rj_str rj_dead_letter_topic(rj_str retry_topic, struct rj_topic_name *name)
 {
-    return join(RJ_DEAD_LETTER_PREFIX, group_of(retry_topic), name);
+    return rj_group_topic(RJ_DEAD_LETTER_PREFIX, group_of(retry_topic), name);
 }
 
 int32_t rj_retries_limit(rj_core *core, rj_str retry_topic, int32_t reconsume_max)
@@ -84,7 +85,7 @@ static rj_refusal send_back(rj_core *core, const struct rj_send_back *request,
     struct rj_topic_name name;
     int32_t limit = request->reconsume_max >= 0 ? request->reconsume_max : conf->retry_max;
     if (request->delay_level < 0 || failed->reconsume_times >= limit) {
-        rj_str topic = join(RJ_DEAD_LETTER_PREFIX, request->group, &name);
+        rj_str topic = rj_group_topic(RJ_DEAD_LETTER_PREFIX, request->group, &name);
         RJ_REQUIRE(rj_topics_ensure_dead_letters(core, topic, err));
         return store_copy(core, failed, topic, 1, (struct rj_wait){RJ_NO_WAIT, 0}, err);
     }
@@ -92,7 +93,7 @@ static rj_refusal send_back(rj_core *core, const struct rj_send_back *request,
     int64_t level = request->delay_level > 0
                         ? request->delay_level
                         : FIRST_RETRY_LEVEL + (int64_t)RJ_MAX(failed->reconsume_times, 0);
-    return store_copy(core, failed, join(RJ_RETRY_PREFIX, request->group, &name),
+    return store_copy(core, failed, rj_group_topic(RJ_RETRY_PREFIX, request->group, &name),
                       conf->retry_queue_count, rj_wait_of_level(core, level), err);
 }
 

@@ -23,6 +23,8 @@ int32_t rj_retries_limit(rj_core *core, rj_str retry_topic, int32_t reconsume_ma
 struct rj_topic_name {
     char text[RJ_LONG_TOPIC_MAX_BYTES + 8];
 };
+/* `prefix` is that of retry or of dead letter topics. */
+rj_str rj_group_topic(rj_str prefix, rj_str group, struct rj_topic_name *name);
 rj_str rj_dead_letter_topic(rj_str retry_topic, struct rj_topic_name *name);
 
 #endif

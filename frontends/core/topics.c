@@ -8,7 +8,7 @@
 #include "frontends/core/role.h"
 #include "frontends/core/windows.h"
 
-#define TEMPLATE_TOPIC "TBW102"
+#define REPLY_SUFFIX "_REPLY_TOPIC"
 enum { READ_WRITE = RJ_PERM_READ | RJ_PERM_WRITE, ALL_PERMISSIONS = READ_WRITE | RJ_PERM_INHERIT };
 
 /* Apache's system topics, which no request may create, change or delete. */
@@ -20,7 +20,7 @@ static const struct {
     {                          \
         text, sizeof(text) - 1 \
     }
-    {NAME(TEMPLATE_TOPIC), false},        {NAME("BenchmarkTest"), false},
+    {NAME(RJ_TEMPLATE_TOPIC), false},     {NAME("BenchmarkTest"), false},
     {NAME("RMQ_SYS_TRACE_TOPIC"), false}, {NAME(RJ_TOPIC_DELAYS), true},
     {NAME(RJ_TOPIC_HALVES), true},        {NAME("RMQ_SYS_TRANS_OP_HALF_TOPIC"), true},
     {NAME(RJ_TOPIC_GIVEN_UP), true},      {NAME("SELF_TEST_TOPIC"), true},
@@ -46,13 +46,33 @@ static rj_refusal check_name(rj_str name, rj_error *err)
     return rj_refusal_of(rj_name_check("topic", name, max_bytes, err));
 }
 
+static bool is_reserved(rj_str name)
+{
+    bool reserved = rj_str_starts_with(name, RJ_STR("rmq_sys_"));
+    for (size_t i = 0; i < RJ_COUNT(system_topics); i++)
+        reserved |= rj_str_equal(name, system_topics[i].name);
+    return reserved;
+}
+
+bool rj_topics_is_system(const rj_core *core, rj_str name)
+{
+    const struct rj_core_conf *conf = core->conf;
+    rj_str cluster = rj_str_of(conf->cluster_name);
+    if (rj_str_starts_with(name, cluster)) {
+        rj_str rest = {name.data + cluster.size, name.size - cluster.size};
+        if (rest.size == 0 || rj_str_equal(rest, RJ_STR(REPLY_SUFFIX)))
+            return true;
+    }
+    return is_reserved(name) || rj_str_equal(name, rj_str_of(conf->broker_name)) ||
+           rj_str_equal(name, rj_str_of(conf->trace_topic)) ||
+           rj_str_starts_with(name, RJ_RETRY_PREFIX) ||
+           rj_str_starts_with(name, RJ_DEAD_LETTER_PREFIX);
+}
+
 static rj_refusal check_changeable(rj_str name, rj_error *err)
 {
     RJ_REQUIRE(check_name(name, err));
-    bool system = rj_str_starts_with(name, RJ_STR("rmq_sys_"));
-    for (size_t i = 0; i < RJ_COUNT(system_topics); i++)
-        system |= rj_str_equal(name, system_topics[i].name);
-    if (system)
+    if (is_reserved(name))
         return rj_refuse(err, RJ_REFUSED_INVALID, "%.*s is a system topic", RJ_SHOW(name));
     return RJ_ACCEPTED;
 }
@@ -93,7 +113,7 @@ static void visit_route(void *context, const struct rj_topic_conf *topic)
     const struct route_visit *route = context;
     const struct rj_core_conf *conf = route->core->conf;
     /* A client that finds the template's route takes it for leave to create topics here. */
-    if (!conf->auto_create_topics && rj_str_equal(topic->name, RJ_STR(TEMPLATE_TOPIC)))
+    if (!conf->auto_create_topics && rj_str_equal(topic->name, RJ_STR(RJ_TEMPLATE_TOPIC)))
         return;
     struct rj_topic_conf shown = *topic;
     shown.permission &= (int32_t)conf->permission | ~READ_WRITE;
@@ -137,12 +157,12 @@ rj_status rj_topics_make_built_in(rj_core *core, rj_error *err)
 {
     const struct rj_core_conf *conf = core->conf;
     char reply_topic[RJ_TOPIC_MAX_BYTES + 2]; /* A name that is cut short is too long as well. */
-    snprintf(reply_topic, sizeof reply_topic, "%s_REPLY_TOPIC", conf->cluster_name);
+    snprintf(reply_topic, sizeof reply_topic, "%s" REPLY_SUFFIX, conf->cluster_name);
     rj_str trace_topic = conf->has_trace_topic ? rj_str_of(conf->trace_topic) : RJ_STR("");
     if (conf->has_trace_topic)
         RJ_TRY(rj_name_check("msgTraceTopicName", trace_topic, RJ_TOPIC_MAX_BYTES, err));
     const struct rj_topic_conf wanted[] = {
-        plain_topic(RJ_STR(TEMPLATE_TOPIC), conf->default_queue_count, ALL_PERMISSIONS),
+        plain_topic(RJ_STR(RJ_TEMPLATE_TOPIC), conf->default_queue_count, ALL_PERMISSIONS),
         plain_topic(RJ_STR("BenchmarkTest"), 1024, READ_WRITE),
         plain_topic(RJ_STR("SELF_TEST_TOPIC"), 1, READ_WRITE),
         plain_topic(RJ_STR("OFFSET_MOVED_EVENT"), 1, READ_WRITE),

@@ -7,6 +7,7 @@
 
 enum { RJ_TOPICS_MAX = 500000 };
 
+#define RJ_TEMPLATE_TOPIC "TBW102"
 #define RJ_RETRY_PREFIX RJ_STR("%RETRY%")
 #define RJ_DEAD_LETTER_PREFIX RJ_STR("%DLQ%")
 
@@ -18,6 +19,9 @@ rj_refusal rj_topics_refuse_absent(rj_str name, rj_error *err);
 
 /* Whether the name is one that only the broker writes to. */
 bool rj_topics_is_closed(rj_str name);
+
+/* Whether the broker makes it by itself: a built-in topic, or a group's. */
+bool rj_topics_is_system(const rj_core *core, rj_str name);
 
 /* Checks that both the broker and the topic have a permission, RJ_PERM_READ or RJ_PERM_WRITE. */
 rj_refusal rj_topics_permit(const rj_core *core, const struct rj_topic *topic, int permission,

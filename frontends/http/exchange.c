@@ -1,6 +1,5 @@
 #include "frontends/http/exchange.h"
 
-#include <arpa/inet.h>
 #include <math.h>
 #include <microhttpd.h>
 #include <stdio.h>
@@ -106,10 +105,6 @@ void rj_json_put_given(rj_buf *out, const char *key, rj_str text)
 
 void rj_json_put_host(rj_buf *out, const char *key, rj_str host)
 {
-    bool is_v6 = host.size == RJ_HOST_V6_BYTES;
-    char address[INET6_ADDRSTRLEN], text[sizeof address + sizeof "[]:4294967295"];
-    inet_ntop(is_v6 ? AF_INET6 : AF_INET, host.data, address, sizeof address);
-    snprintf(text, sizeof text, is_v6 ? "[%s]:%u" : "%s:%u", address,
-             rj_get_u32(host.data + host.size - 4));
-    rj_json_put_str(out, key, rj_str_of(text));
+    char text[RJ_HOST_TEXT_MAX];
+    rj_json_put_str(out, key, rj_str_of(rj_host_format(host, text)));
 }

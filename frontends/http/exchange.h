@@ -3,6 +3,7 @@
 #define RJ_HTTP_EXCHANGE_H
 
 #include "common/json.h"
+#include "frontends/core/access.h"
 #include "frontends/http/server.h"
 
 struct MHD_Connection;
@@ -12,7 +13,8 @@ struct rj_exchange {
     rj_core *core;
     struct MHD_Connection *connection;
     struct rj_host peer;
-    json_t *document; /* The body of a POST, which then holds the parameters. */
+    struct rj_caller caller; /* May do nothing on an open route. */
+    json_t *document;        /* The body of a POST, which then holds the parameters. */
 
     rj_buf out;
     const char *content_type;   /* JSON, unless the handler says otherwise. */

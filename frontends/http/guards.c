@@ -75,3 +75,17 @@ rj_refusal rj_guard_content_type(struct rj_exchange *exchange)
     exchange->status = MHD_HTTP_UNSUPPORTED_MEDIA_TYPE;
     return rj_refuse(&exchange->err, RJ_REFUSED_INVALID, "Content-Type must be application/json");
 }
+
+rj_refusal rj_guard_account(struct rj_exchange *exchange)
+{
+    char *secret = NULL;
+    char *key = MHD_basic_auth_get_username_password(exchange->connection, &secret);
+    rj_refusal refusal =
+        rj_access_authenticate(exchange->core, &exchange->peer, rj_str_of(key), rj_str_of(secret),
+                               &exchange->caller, &exchange->err);
+    MHD_free(key);
+    MHD_free(secret);
+    if (refusal)
+        exchange->status = MHD_HTTP_UNAUTHORIZED;
+    return refusal;
+}

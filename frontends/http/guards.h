@@ -1,4 +1,5 @@
-/* What keeps a web page of another site from using an operator's browser against the broker. */
+/* Who may ask: no web page of another site through an operator's browser, and under ACL no
+ * stranger. */
 #ifndef RJ_HTTP_GUARDS_H
 #define RJ_HTTP_GUARDS_H
 
@@ -13,5 +14,8 @@ rj_refusal rj_guard_site(struct rj_exchange *exchange);
 
 /* Refuses a body that is not declared as JSON, which a form cannot do. */
 rj_refusal rj_guard_content_type(struct rj_exchange *exchange);
+
+/* Sets the exchange's caller. */
+rj_refusal rj_guard_account(struct rj_exchange *exchange);
 
 #endif

@@ -7,7 +7,20 @@
 
 static const struct rj_http_route routes[] = {
     {"GET", "/api/session", rj_api_session, false},
+    {"GET", "/api/overview", rj_api_overview, false},
+    {"GET", "/api/history", rj_api_history, false},
     {"GET", "/api/replicas", rj_api_replicas, false},
+    {"GET", "/api/topics", rj_api_topics, false},
+    {"GET", "/api/topic", rj_api_topic, false},
+    {"GET", "/api/groups", rj_api_groups, false},
+    {"GET", "/api/group", rj_api_group, false},
+    {"GET", "/api/messages", rj_api_messages, false},
+    {"GET", "/api/message", rj_api_message, false},
+    {"GET", "/api/trace", rj_api_trace, false},
+    {"GET", "/api/dead-letters", rj_api_dead_letters, false},
+    {"POST", "/api/resend", rj_api_resend, false},
+    {"POST", "/api/reset", rj_api_reset, false},
+    {"POST", "/api/send", rj_api_send, false},
 };
 
 static rj_refusal require_method(struct rj_exchange *exchange, const char *method,
@@ -29,8 +42,8 @@ static rj_refusal serve_file(struct rj_exchange *exchange, const char *method, r
                          RJ_SHOW(path));
     }
     RJ_REQUIRE(require_method(exchange, method, "GET"));
-    if (!rj_str_equal(path,
-                      RJ_STR("/"))) /* Other sites may link to the page, which no frame shows. */
+    /* Other sites may link to the page, which no frame shows. */
+    if (!rj_str_equal(path, RJ_STR("/")))
         RJ_REQUIRE(rj_guard_site(exchange));
     rj_buf_add_str(&exchange->out, content);
     return RJ_ACCEPTED;
@@ -50,6 +63,8 @@ rj_refusal rj_http_admit(struct rj_exchange *exchange, const char *method, const
     RJ_REQUIRE(require_method(exchange, method, found->method));
     if (strcmp(method, "POST") == 0)
         RJ_REQUIRE(rj_guard_content_type(exchange));
+    if (!found->is_open)
+        RJ_REQUIRE(rj_guard_account(exchange));
     *route = found;
     return RJ_ACCEPTED;
 }

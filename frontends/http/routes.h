@@ -18,6 +18,16 @@ rj_refusal rj_http_admit(struct rj_exchange *exchange, const char *method, const
 /* The handlers, by the file that has them. */
 
 /* api_broker.c */
-rj_route_handler rj_api_session, rj_api_replicas;
+rj_route_handler rj_api_session, rj_api_overview, rj_api_history, rj_api_replicas;
+/* api_topics.c */
+rj_route_handler rj_api_topics, rj_api_topic;
+/* api_groups.c */
+rj_route_handler rj_api_groups, rj_api_group, rj_api_reset;
+/* api_messages.c */
+rj_route_handler rj_api_messages, rj_api_message, rj_api_trace;
+/* api_dead_letters.c */
+rj_route_handler rj_api_dead_letters, rj_api_resend;
+/* api_send.c */
+rj_route_handler rj_api_send;
 
 #endif

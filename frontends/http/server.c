@@ -192,6 +192,7 @@ static void on_request_end(void *context, struct MHD_Connection *connection, voi
     struct request *request = *state;
     if (!request)
         return;
+    rj_caller_release(&request->exchange.caller);
     json_decref(request->exchange.document);
     rj_buf_free(&request->exchange.out);
     rj_buf_free(&request->body);

@@ -8,6 +8,7 @@
 #include "common/clock.h"
 #include "common/daemon.h"
 #include "common/service.h"
+#include "frontends/core/access.h"
 #include "frontends/core/topics.h"
 #include "frontends/http/server.h"
 #include "frontends/native/registrar.h"
@@ -270,6 +271,11 @@ static rj_status start_http(struct broker *broker, rj_error *err)
     struct rj_address_text text;
     rj_log(&broker->logger, RJ_LOG_INFO, "console and metrics at http://%s/",
            rj_address_format(&address, &text));
+    if (!rj_address_is_loopback(&address))
+        rj_log(&broker->logger, RJ_LOG_WARN, "%s; see httpBindAddress",
+               rj_access_is_on(broker->core)
+                   ? "the HTTP port has no TLS, so secrets reach it in the clear"
+                   : "without aclEnable, whoever reaches the HTTP port may read and send messages");
     return RJ_OK;
 }
 

@@ -4,11 +4,11 @@
 #include <stdlib.h>
 
 #include "client/avoidance.h"
-#include "client/codec.h"
 #include "client/consumer/queue_json.h"
 #include "client/received.h"
 #include "client/send.h"
 #include "common/bytes.h"
+#include "common/codec.h"
 #include "tests/fuzz/fuzz.h"
 
 enum { EXPANDED_MAX_BYTES = 20000, QUEUES_MAX = 300 };

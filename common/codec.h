@@ -1,6 +1,6 @@
 /* Compressed bodies, in the formats of the Java client: an LZ4 frame, zstd, or zlib. */
-#ifndef RJ_CLIENT_CODEC_H
-#define RJ_CLIENT_CODEC_H
+#ifndef RJ_COMMON_CODEC_H
+#define RJ_COMMON_CODEC_H
 
 #include "common/buf.h"
 

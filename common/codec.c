@@ -1,4 +1,4 @@
-#include "client/codec.h"
+#include "common/codec.h"
 
 #define ZLIB_CONST
 #include <lz4frame.h>
