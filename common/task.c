@@ -3,6 +3,8 @@
 #include <signal.h>
 #include <stdlib.h>
 
+#include "common/clock.h"
+
 rj_status rj_thread_start(pthread_t *thread, const char *name, void *(*main)(void *),
                           void *argument, rj_error *err)
 {
@@ -112,10 +114,23 @@ rj_status rj_pool_start(const char *name, int threads, rj_pool **out, rj_error *
 
 void rj_pool_post(rj_pool *pool, rj_task *task)
 {
+    task->posted_ms = rj_monotonic_ms();
     pthread_mutex_lock(&pool->lock);
     rj_list_append(&pool->tasks, &task->link);
     pthread_cond_signal(&pool->changed);
     pthread_mutex_unlock(&pool->lock);
+}
+
+struct rj_backlog rj_pool_backlog(rj_pool *pool)
+{
+    struct rj_backlog backlog = {0};
+    pthread_mutex_lock(&pool->lock);
+    RJ_LIST_EACH (rj_task, task, &pool->tasks, link) {
+        if (backlog.count++ == 0)
+            backlog.wait_ms = rj_monotonic_ms() - task->posted_ms;
+    }
+    pthread_mutex_unlock(&pool->lock);
+    return backlog;
 }
 
 void rj_pool_stop(rj_pool *pool)

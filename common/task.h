@@ -4,6 +4,7 @@
 #define RJ_COMMON_TASK_H
 
 #include <pthread.h>
+#include <stdint.h>
 
 #include "common/error.h"
 #include "common/list.h"
@@ -11,6 +12,7 @@
 typedef struct rj_task {
     rj_list link;
     void (*run)(struct rj_task *task); /* May free or post the task again. */
+    int64_t posted_ms;                 /* To a pool. */
 } rj_task;
 
 /* Tasks for one thread that has its own way of sleeping, such as an event loop. */
@@ -32,6 +34,11 @@ typedef struct rj_pool rj_pool;
 
 rj_status rj_pool_start(const char *name, int threads, rj_pool **out, rj_error *err);
 void rj_pool_post(rj_pool *pool, rj_task *task);
+/* The tasks that no thread has begun, and how long the first of them has waited. */
+struct rj_backlog {
+    int64_t count, wait_ms;
+};
+struct rj_backlog rj_pool_backlog(rj_pool *pool);
 /* Runs what is queued, then ends the threads and frees the pool. Takes NULL. */
 void rj_pool_stop(rj_pool *pool);
 

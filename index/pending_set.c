@@ -72,6 +72,20 @@ rj_pending_id rj_pending_set_next(const struct rj_pending_set *set, rj_pending_i
     return RJ_PENDING_END;
 }
 
+int64_t rj_pending_set_count_from(const struct rj_pending_set *set, rj_pending_id id)
+{
+    int64_t count = 0;
+    for (size_t i = 0; i < rj_pending_page_count(set); i++) {
+        const struct rj_pending_page *page = rj_pending_page_at(set, i);
+        if (rj_line_of(page->first) != rj_line_of(id) || page->first + RJ_PAGE_IDS <= id)
+            continue;
+        count += page->count;
+        for (rj_pending_id earlier = page->first; earlier < id; earlier++)
+            count -= rj_page_has(page->waiting, earlier);
+    }
+    return count;
+}
+
 void rj_pending_set_prune(struct rj_pending_set *set, int64_t log_offset)
 {
     size_t kept = 0;

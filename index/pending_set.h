@@ -86,6 +86,9 @@ bool rj_pending_set_put(struct rj_pending_set *set, rj_pending_id id, bool waits
 /* The least id in the set from `id` on, or RJ_PENDING_END. */
 rj_pending_id rj_pending_set_next(const struct rj_pending_set *set, rj_pending_id id);
 
+/* How many are in the set from `id` to the end of its line. */
+int64_t rj_pending_set_count_from(const struct rj_pending_set *set, rj_pending_id id);
+
 /* Frees the empty pages that have not changed since `log_offset`. */
 void rj_pending_set_prune(struct rj_pending_set *set, int64_t log_offset);
 void rj_pending_set_free(struct rj_pending_set *set);

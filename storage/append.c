@@ -1,5 +1,6 @@
 #include "storage/append.h"
 
+#include "common/clock.h"
 #include "storage/checkpoint.h"
 #include "storage/feed.h"
 #include "storage/flush.h"
@@ -41,10 +42,14 @@ static void end(rj_store *store, int64_t written_before)
 static rj_status write_at_end(rj_store *store, rj_str bytes, rj_error *err)
 {
     int64_t at = store->written;
-    RJ_TRY(rj_need_segment(store, at, err));
-    if (rj_commitlog_needs_sync(&store->log, at))
-        RJ_TRY(rj_flush(store, err));
-    return rj_commitlog_write(&store->log, at, bytes, err);
+    atomic_store_explicit(&store->write_began_ms, rj_monotonic_ms(), memory_order_relaxed);
+    rj_status rc = rj_need_segment(store, at, err);
+    if (rc == RJ_OK && rj_commitlog_needs_sync(&store->log, at))
+        rc = rj_flush(store, err);
+    if (rc == RJ_OK)
+        rc = rj_commitlog_write(&store->log, at, bytes, err);
+    atomic_store_explicit(&store->write_began_ms, 0, memory_order_relaxed);
+    return rc;
 }
 
 /* Under the state lock. */

@@ -100,6 +100,7 @@ struct rj_store {
     _Atomic int64_t appended_count; /* Messages, since opening. */
     _Atomic int64_t sync_count;
     struct rj_histogram sync_latency;
+    _Atomic int64_t write_began_ms, sync_began_ms; /* Of the log's, while one is under way; or 0. */
 
     pthread_mutex_t clean_lock;
     uint32_t clean_hours;        /* deleteWhen, a bit for each hour. */

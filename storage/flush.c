@@ -67,7 +67,10 @@ static void sync_log(rj_store *store)
 {
     int64_t written = store->written, began_ns = rj_monotonic_ns();
     rj_error cause;
-    if (rj_commitlog_sync(&store->log, written, &cause) != RJ_OK) {
+    store->sync_began_ms = began_ns / 1000000;
+    rj_status rc = rj_commitlog_sync(&store->log, written, &cause);
+    store->sync_began_ms = 0;
+    if (rc != RJ_OK) {
         rj_store_fail(store, &cause);
         return;
     }

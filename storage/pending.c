@@ -31,6 +31,14 @@ rj_pending_id rj_pending_next(rj_store *store, rj_pending_id id)
     return id;
 }
 
+int64_t rj_pending_count_from(rj_store *store, rj_pending_id id)
+{
+    rj_state_lock(store);
+    int64_t count = rj_pending_set_count_from(&store->pending.set, id);
+    rj_state_unlock(store);
+    return count;
+}
+
 bool rj_pending_is_untouched(rj_store *store, rj_pending_id id)
 {
     rj_state_lock(store);

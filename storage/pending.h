@@ -39,6 +39,9 @@ struct rj_waiter {
 /* The least waiting id from `id` on, or RJ_PENDING_END. Never blocks. */
 rj_pending_id rj_pending_next(rj_store *store, rj_pending_id id);
 
+/* How many wait in the line of `id`, from it on. Never blocks. */
+int64_t rj_pending_count_from(rj_store *store, rj_pending_id id);
+
 /* Whether it waits, and no batch is about to settle it. Never blocks. */
 bool rj_pending_is_untouched(rj_store *store, rj_pending_id id);
 

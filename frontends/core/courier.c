@@ -28,6 +28,7 @@ struct rj_courier {
     rj_worker worker;
     _Atomic int64_t wake_ms; /* By the wall clock; INT64_MAX while it is awake. */
     struct rj_agenda agenda;
+    _Atomic int64_t first_ms, timers_seen; /* The agenda's after the last round, for others. */
 
     /* Of one round. */
     rj_batch *batch;
@@ -178,12 +179,30 @@ static int64_t make_round(struct rj_courier *courier)
     return state == RJ_AGENDA_UNCONFIRMED ? 1 : RJ_MIN(first_ms - now_ms, SLEEP_MAX_MS);
 }
 
+static void show_agenda(struct rj_courier *courier)
+{
+    courier->first_ms = rj_agenda_first_ms(&courier->agenda);
+    courier->timers_seen = courier->agenda.seen[RJ_LINE_TIMERS];
+}
+
+struct rj_lateness rj_couriers_lateness(rj_core *core)
+{
+    if (!rj_role_is_master(core))
+        return (struct rj_lateness){0};
+    const struct rj_courier *courier = core->couriers[1];
+    int64_t now_ms = rj_store_now_ms(core->store), first_ms = courier->first_ms;
+    return (struct rj_lateness){
+        first_ms < now_ms && rj_tag_code_is_time(first_ms) ? now_ms - first_ms : 0,
+        rj_pending_count_from(core->store, rj_pending_id_of(RJ_LINE_TIMERS, courier->timers_seen))};
+}
+
 static void step(void *context)
 {
     struct rj_courier *courier = context;
     courier->wake_ms = INT64_MAX;
     int64_t began_ms = rj_store_now_ms(courier->core->store);
     courier->worker.interval_ms = make_round(courier);
+    show_agenda(courier);
     courier->wake_ms = began_ms + courier->worker.interval_ms;
     if (courier->worker.interval_ms == SLEEP_MAX_MS) {
         rj_buf_free(&courier->bytes);
@@ -236,6 +255,7 @@ static rj_status start(rj_core *core, struct rj_courier **out, const char *name,
         return rj_error_nomem(err);
     courier->core = core;
     rj_agenda_init(&courier->agenda, core->store, first_line, end_line, HELD_MAX);
+    show_agenda(courier);
     courier->checks.started_ms = rj_store_now_ms(core->store);
     RJ_TRY(rj_batch_new(core->store, &courier->batch, err));
     courier->batch->ignores_watermarks = true; /* Only settling them lets their segments go. */

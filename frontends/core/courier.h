@@ -15,6 +15,13 @@ void rj_couriers_notice(rj_core *core, const rj_batch *batch);
 /* Writes a batch, which is not empty, and waits until it is confirmed. */
 rj_refusal rj_couriers_append(rj_core *core, rj_batch *batch, rj_error *err);
 
+/* How far deliveries are behind. Zeros on a slave, which makes none. Any thread. */
+struct rj_lateness {
+    int64_t overdue_ms;    /* Of the earliest message that is due. */
+    int64_t unread_timers; /* Their due times have not been looked at yet. */
+};
+struct rj_lateness rj_couriers_lateness(rj_core *core);
+
 /* For a store with no threads: one round of each courier. Tells whether they have more to do. */
 bool rj_couriers_step(rj_core *core);
 

@@ -18,7 +18,7 @@ enum {
 
 struct reading {
     int64_t at_ms;
-    struct rj_pace counts;
+    struct rj_throughput counts;
 };
 
 struct rj_history {
@@ -156,7 +156,7 @@ size_t rj_history_read(rj_core *core, struct rj_sample out[RJ_SAMPLES_MAX])
     return count;
 }
 
-struct rj_pace rj_history_pace(rj_core *core, int seconds)
+struct rj_throughput rj_history_rates(rj_core *core, int seconds)
 {
     struct rj_history *history = core->history;
     pthread_mutex_lock(&history->lock);
@@ -164,14 +164,14 @@ struct rj_pace rj_history_pace(rj_core *core, int seconds)
     pthread_mutex_unlock(&history->lock);
     struct reading now = take_reading(core);
     double passed_s = (double)RJ_MAX(now.at_ms - then.at_ms, 1000) / 1000;
-    struct rj_pace from = then.counts, to = now.counts;
-    return (struct rj_pace){.appended = (to.appended - from.appended) / passed_s,
-                            .messages_out = (to.messages_out - from.messages_out) / passed_s,
-                            .pulls_found = (to.pulls_found - from.pulls_found) / passed_s,
-                            .pulls_empty = (to.pulls_empty - from.pulls_empty) / passed_s,
-                            .timers_set = (to.timers_set - from.timers_set) / passed_s,
-                            .timers_delivered =
-                                (to.timers_delivered - from.timers_delivered) / passed_s};
+    struct rj_throughput from = then.counts, to = now.counts;
+    return (struct rj_throughput){.appended = (to.appended - from.appended) / passed_s,
+                                  .messages_out = (to.messages_out - from.messages_out) / passed_s,
+                                  .pulls_found = (to.pulls_found - from.pulls_found) / passed_s,
+                                  .pulls_empty = (to.pulls_empty - from.pulls_empty) / passed_s,
+                                  .timers_set = (to.timers_set - from.timers_set) / passed_s,
+                                  .timers_delivered =
+                                      (to.timers_delivered - from.timers_delivered) / passed_s};
 }
 
 struct rj_mornings rj_history_mornings(rj_core *core)

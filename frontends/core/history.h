@@ -21,17 +21,17 @@ struct rj_sample {
 size_t rj_history_read(rj_core *core, struct rj_sample out[RJ_SAMPLES_MAX]);
 
 /* Counts as Apache's runtime figures have them. */
-struct rj_pace {
+struct rj_throughput {
     double appended; /* All records, a slave's copies among them. */
     double messages_out, pulls_found, pulls_empty, timers_set, timers_delivered;
 };
 
 /* Per second, over about so many seconds up to now, or since the start. */
-struct rj_pace rj_history_pace(rj_core *core, int seconds);
+struct rj_throughput rj_history_rates(rj_core *core, int seconds);
 
 /* The running counts at the last two local midnights; zeros for one before the start. */
 struct rj_mornings {
-    struct rj_pace yesterday, today;
+    struct rj_throughput yesterday, today;
 };
 struct rj_mornings rj_history_mornings(rj_core *core);
 

@@ -1,5 +1,6 @@
 #include "frontends/core/vitals.h"
 
+#include "common/clock.h"
 #include "storage/flush.h"
 #include "storage/scan.h"
 #include "storage/space.h"
@@ -32,6 +33,21 @@ static rj_status log_may_grow(rj_store *store, rj_error *err)
     return rc;
 }
 
+static int64_t time_since(int64_t began_ms)
+{
+    return began_ms > 0 ? rj_monotonic_ms() - began_ms : 0;
+}
+
+static void count_waiters(rj_store *store, struct rj_vitals *out)
+{
+    const struct rj_pending_set *set = &store->pending.set;
+    rj_state_lock(store);
+    out->halves = rj_pending_set_count_from(set, rj_pending_id_of(RJ_LINE_HALVES, 0));
+    out->timers = rj_pending_set_count_from(set, rj_pending_id_of(RJ_LINE_TIMERS, 0));
+    out->delays = set->count - out->halves - out->timers;
+    rj_state_unlock(store);
+}
+
 void rj_vitals_take(rj_core *core, struct rj_vitals *out)
 {
     rj_store *store = core->store;
@@ -40,8 +56,12 @@ void rj_vitals_take(rj_core *core, struct rj_vitals *out)
                               .oldest_store_ms = first_store_ms(store),
                               .appended_count = store->appended_count,
                               .store_bytes = rj_space_store_bytes(store),
+                              .unsynced_bytes = RJ_MAX(store->written - store->synced, 0),
+                              .writing_ms = time_since(store->write_began_ms),
+                              .syncing_ms = time_since(store->sync_began_ms),
                               .log_disk = space_at(store, store->log_directory),
                               .queue_disk = space_at(store, store->queue_directory)};
+    count_waiters(store, out);
     rj_error why;
     if (rj_store_health(store, &why) != RJ_OK || rj_space_admit(store, &why) != RJ_OK ||
         log_may_grow(store, &why) != RJ_OK)

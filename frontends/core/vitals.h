@@ -9,6 +9,9 @@ struct rj_vitals {
     int64_t oldest_store_ms; /* Of the log's first record; -1 if there is none to read. */
     int64_t appended_count;  /* Since the start. */
     int64_t store_bytes;
+    int64_t unsynced_bytes;
+    int64_t writing_ms, syncing_ms; /* How long the log's write, or sync, under way has taken. */
+    int64_t halves, timers, delays; /* Messages that wait. */
     struct rj_space log_disk, queue_disk; /* Zeros if the system does not tell. */
     rj_error refusal; /* Why sends are refused, or are about to be; else empty. */
 };

@@ -52,7 +52,10 @@ rj_handler rj_handle_replica_status, rj_handle_promote;
 /* stats.c */
 rj_handler rj_handle_topic_stats, rj_handle_consume_stats;
 
+/* figures.c */
+rj_handler rj_handle_runtime_info, rj_handle_traffic;
+
 /* operations.c */
-rj_handler rj_handle_runtime_info, rj_handle_topic_readers, rj_handle_purge_topic;
+rj_handler rj_handle_topic_readers, rj_handle_purge_topic;
 
 #endif

@@ -65,6 +65,7 @@ static const struct rj_request_row rows[] = {
     ROW(GET_TOPIC_STATS_INFO, TOPIC_USER("topic"), ON_WORKER, rj_handle_topic_stats),
     ROW(GET_CONSUME_STATS, SUBSCRIBER(NULL, "consumerGroup"), ON_WORKER, rj_handle_consume_stats),
     ROW(GET_BROKER_RUNTIME_INFO, ADMIN, ON_WORKER, rj_handle_runtime_info),
+    ROW(VIEW_BROKER_STATS_DATA, ADMIN, ON_WORKER, rj_handle_traffic),
     ROW(QUERY_TOPIC_CONSUME_BY_WHO, TOPIC_USER("topic"), ON_WORKER, rj_handle_topic_readers),
     ROW(PURGE_TOPIC, ADMIN, ON_WORKER, rj_handle_purge_topic),
     ROW(GET_REPLICA_STATUS, ADMIN, ON_LOOP, rj_handle_replica_status),
