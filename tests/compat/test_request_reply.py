@@ -10,6 +10,7 @@ from compat.clients import eventually, unique
 from compat.drivers import CLIENTS, ClientError
 from compat.scene import each_client
 from support.codes import Request, Response
+from support.web import Web
 from support.wire import request
 
 TRACE_TOPIC = "RMQ_SYS_TRACE_TOPIC"
@@ -87,3 +88,20 @@ def test_mqadmin_shows_who_sent_and_consumed_a_message(scene):
         assert ("Pub", producers[client].group, "success") in shown
         for consumer in consumers:
             assert ("Sub", consumer.group, "success") in shown
+
+    if scene.broker.kind == "ramjet":
+        check_the_api_shows(scene.broker, topic, id_of, producers, consumers)
+
+
+def check_the_api_shows(broker, topic, id_of, producers, consumers):
+    web = Web(broker.http_port)
+    for client, message_id in id_of.items():
+        [message] = web.get("/api/messages", topic=topic, id=message_id).json()["messages"]
+        events = web.get("/api/trace", offsetId=message["offsetId"]).json()["events"]
+        shown = {(event["type"], event.get("group"), event.get("success")) for event in events}
+        assert ("Pub", producers[client].group, True) in shown
+        for consumer in consumers:
+            assert {
+                ("SubBefore", consumer.group, None),
+                ("SubAfter", consumer.group, True),
+            } <= shown
