@@ -121,9 +121,9 @@ void rj_pool_post(rj_pool *pool, rj_task *task)
     pthread_mutex_unlock(&pool->lock);
 }
 
-struct rj_backlog rj_pool_backlog(rj_pool *pool)
+struct rj_pool_backlog rj_pool_backlog(rj_pool *pool)
 {
-    struct rj_backlog backlog = {0};
+    struct rj_pool_backlog backlog = {0};
     pthread_mutex_lock(&pool->lock);
     RJ_LIST_EACH (rj_task, task, &pool->tasks, link) {
         if (backlog.count++ == 0)

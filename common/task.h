@@ -35,10 +35,10 @@ typedef struct rj_pool rj_pool;
 rj_status rj_pool_start(const char *name, int threads, rj_pool **out, rj_error *err);
 void rj_pool_post(rj_pool *pool, rj_task *task);
 /* The tasks that no thread has begun, and how long the first of them has waited. */
-struct rj_backlog {
+struct rj_pool_backlog {
     int64_t count, wait_ms;
 };
-struct rj_backlog rj_pool_backlog(rj_pool *pool);
+struct rj_pool_backlog rj_pool_backlog(rj_pool *pool);
 /* Runs what is queued, then ends the threads and frees the pool. Takes NULL. */
 void rj_pool_stop(rj_pool *pool);
 

@@ -100,8 +100,8 @@ static void put_sends(rj_buf *out, const rj_core *core)
 static void put_backlogs(rj_buf *out, const struct rj_native *server, int64_t timer_count)
 {
     rj_core *core = server->setup.core;
-    struct rj_backlog sends = rj_pool_backlog(server->provider),
-                      pulls = rj_pool_backlog(core->readers);
+    struct rj_pool_backlog sends = rj_pool_backlog(server->provider),
+                           pulls = rj_pool_backlog(core->readers);
     put_figure(out, "sendThreadPoolQueueSize", sends.count);
     put_figure(out, "sendThreadPoolQueueHeadWaitTimeMills", sends.wait_ms);
     put_figure(out, "pullThreadPoolQueueSize", pulls.count);
