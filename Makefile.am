@@ -26,6 +26,7 @@ include common/module.am
 include common/text_formats.am
 include storage/module.am
 include ha/module.am
+include acl/module.am
 include remoting/module.am
 include namesrv/module.am
 include frontends/module.am

@@ -1,18 +1,9 @@
 #include "client/signing.h"
 
-#include <openssl/evp.h>
-#include <openssl/sha.h>
-#include <stdlib.h>
-
 #include "common/bytes.h"
+#include "remoting/signature.h"
 
-enum {
-    SIGNATURE_BYTES = 28, /* A SHA-1 in Base64. */
-    VERSION_4_9_3 = 399,
-};
-
-/* Apache 4.9 never counts this field as signed, and 5.x does not for clients up to 4.9.3. */
-#define UNSIGNED_FIELD RJ_STR("_UNIQUE_KEY_QUERY")
+enum { VERSION_4_9_3 = 399 };
 
 static bool take_field(rj_str *rest, struct rj_field *field)
 {
@@ -26,44 +17,26 @@ static bool take_field(rj_str *rest, struct rj_field *field)
     return true;
 }
 
-static int by_key(const void *a, const void *b)
-{
-    rj_str left = ((const struct rj_field *)a)->key, right = ((const struct rj_field *)b)->key;
-    int order = memcmp(left.data, right.data, RJ_MIN(left.size, right.size));
-    return order != 0 ? order : (int)left.size - (int)right.size;
-}
-
-/* The HMAC of the fields' values, in the order of their keys, and the body. */
 static rj_status sign(const struct rj_request *request, const rj_client_conf *conf,
-                      struct rj_head *head, char signature[SIGNATURE_BYTES + 1], rj_error *err)
+                      struct rj_head *head, char signature[RJ_SIGNATURE_BYTES + 1], rj_error *err)
 {
     struct rj_field fields[RJ_FIELDS_MAX] = {
-        {RJ_STR("AccessKey"), rj_str_of(conf->access_key)},
-        {RJ_STR("SecurityToken"), rj_str_of(conf->security_token)},
+        {RJ_STR(RJ_ACCESS_KEY_FIELD), rj_str_of(conf->access_key)},
+        {RJ_STR(RJ_TOKEN_FIELD), rj_str_of(conf->security_token)},
     };
     size_t count = 2;
     for (rj_str rest = rj_buf_str(&request->fields); take_field(&rest, &fields[count]);) {
-        if (rj_str_equal(fields[count].key, UNSIGNED_FIELD))
+        if (rj_str_equal(fields[count].key, RJ_STR(RJ_UNIQUE_QUERY_FIELD)))
             head->version = VERSION_4_9_3;
         else
             count++;
         RJ_ASSERT(count < RJ_FIELDS_MAX);
     }
-    qsort(fields, count, sizeof *fields, by_key);
-    rj_buf text = {0};
-    for (size_t i = 0; i < count; i++)
-        rj_buf_add_str(&text, fields[i].value);
-    rj_buf_add_str(&text, request->body);
-
-    unsigned char digest[SHA_DIGEST_LENGTH];
-    bool made = !text.failed && EVP_Q_mac(NULL, "HMAC", NULL, "SHA1", NULL, conf->secret_key,
-                                          strlen(conf->secret_key), (unsigned char *)text.data,
-                                          text.size, digest, sizeof digest, NULL);
-    rj_buf_free(&text);
-    if (!made)
-        return rj_error_set(err, RJ_EIO, "cannot compute the request's HMAC-SHA1");
-    EVP_EncodeBlock((unsigned char *)signature, digest, sizeof digest);
-    return RJ_OK;
+    struct rj_signer signer = {0};
+    bool made =
+        rj_sign(&signer, rj_str_of(conf->secret_key), fields, count, request->body, signature);
+    rj_signer_free(&signer);
+    return made ? RJ_OK : rj_error_set(err, RJ_EIO, "cannot compute the request's HMAC-SHA1");
 }
 
 rj_status rj_request_encode(const struct rj_request *request, const rj_client_conf *conf,
@@ -77,7 +50,7 @@ rj_status rj_request_encode(const struct rj_request *request, const rj_client_co
                            .flag = request->oneway ? RJ_FLAG_ONEWAY : 0,
                            .language = RJ_LANGUAGE_OTHER,
                            .form = RJ_FORM_BINARY};
-    char signature[SIGNATURE_BYTES + 1];
+    char signature[RJ_SIGNATURE_BYTES + 1];
     bool signs = *conf->access_key;
     if (signs)
         RJ_TRY(sign(request, conf, &head, signature, err));
@@ -85,10 +58,10 @@ rj_status rj_request_encode(const struct rj_request *request, const rj_client_co
     struct rj_frame frame = rj_frame_begin(out, &head, NULL);
     rj_buf_add_str(out, rj_buf_str(&request->fields));
     if (signs) {
-        rj_frame_str(&frame, "AccessKey", rj_str_of(conf->access_key));
+        rj_frame_str(&frame, RJ_ACCESS_KEY_FIELD, rj_str_of(conf->access_key));
         if (*conf->security_token)
-            rj_frame_str(&frame, "SecurityToken", rj_str_of(conf->security_token));
-        rj_frame_str(&frame, "Signature", rj_str_of(signature));
+            rj_frame_str(&frame, RJ_TOKEN_FIELD, rj_str_of(conf->security_token));
+        rj_frame_str(&frame, RJ_SIGNATURE_FIELD, rj_str_of(signature));
     }
     size_t size = out->size - frame.start + request->body.size;
     if (size > RJ_FRAME_MAX_BYTES) {

@@ -57,6 +57,11 @@ static rj_status create(const struct rj_settings_spec *spec, const rj_logger *lo
     return RJ_OK;
 }
 
+const char *rj_settings_path(const rj_settings *settings)
+{
+    return settings->path;
+}
+
 void rj_settings_free(rj_settings *settings)
 {
     if (!settings)

@@ -52,6 +52,9 @@ rj_status rj_settings_load(const struct rj_settings_spec *spec, int argc, char *
 /* Frees the sections' texts too. Takes NULL. */
 void rj_settings_free(rj_settings *settings);
 
+/* The -c file, or NULL. */
+const char *rj_settings_path(const rj_settings *settings);
+
 /* For `finish`: prefixes `err` with the line, variable or flag that set `key`, if one did. */
 void rj_settings_blame(const rj_settings *settings, const char *key, rj_error *err);
 

@@ -1,14 +1,11 @@
 /* Changes that come over the network. Only `live` rows, which are never texts, can be reached, so
  * a peer cannot name a path or put words of its own in the file. */
 #include <errno.h>
-#include <fcntl.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
-#include "common/fs.h"
 #include "common/properties.h"
+#include "common/rewrite.h"
 #include "common/settings_internal.h"
 
 /* Fills in `values`, which has a place for each setting. */
@@ -26,40 +23,6 @@ static rj_status check(rj_settings *settings, const struct rj_properties *reques
         values[setting - settings->items] = rj_str_trim(entry->value);
     }
     return RJ_OK;
-}
-
-static rj_status write_draft(int fd, rj_str content, const struct stat *old, rj_error *err)
-{
-    /* Only root may give a file away; others keep the group if they are in it. */
-    if (fchown(fd, old->st_uid, old->st_gid) != 0 && fchown(fd, (uid_t)-1, old->st_gid) != 0 &&
-        errno != EPERM)
-        return rj_error_errno(err, errno, "set the owner");
-    if (fchmod(fd, old->st_mode & ALLPERMS) != 0)
-        return rj_error_errno(err, errno, "set the mode");
-    for (size_t done = 0; done < content.size;) {
-        ssize_t written = write(fd, content.data + done, content.size - done);
-        if (written < 0)
-            return rj_error_errno(err, errno, "write");
-        done += (size_t)written;
-    }
-    return fsync(fd) == 0 ? RJ_OK : rj_error_errno(err, errno, "sync");
-}
-
-static rj_status replace_file(const char *path, rj_str content, const struct stat *old,
-                              rj_error *err)
-{
-    char draft[PATH_MAX + sizeof ".XXXXXX"];
-    snprintf(draft, sizeof draft, "%s.XXXXXX", path);
-    int fd = mkostemp(draft, O_CLOEXEC);
-    if (fd < 0)
-        return rj_error_errno(err, errno, "create a file beside it");
-    rj_status rc = write_draft(fd, content, old, err);
-    close(fd);
-    if (rc == RJ_OK && rename(draft, path) != 0)
-        rc = rj_error_errno(err, errno, "replace it");
-    if (rc != RJ_OK)
-        unlink(draft);
-    return rc;
 }
 
 static rj_status edit(const rj_settings *settings, const rj_str *values, rj_buf *text,
@@ -84,29 +47,19 @@ static rj_status edit(const rj_settings *settings, const rj_str *values, rj_buf 
 /* The file is read again, since the operator may have edited it for the next start. */
 static rj_status save(const rj_settings *settings, const rj_str *values, rj_error *err)
 {
-    rj_path path, directory;
-    struct stat old;
-    /* A symbolic link stays one. */
-    if (!realpath(settings->path, path.text) || stat(path.text, &old) != 0 ||
-        access(path.text, W_OK) != 0)
+    struct stat info;
+    if (stat(settings->path, &info) != 0)
         return rj_error_errno(err, errno, "open it for writing");
-    if (!S_ISREG(old.st_mode))
+    if (!S_ISREG(info.st_mode))
         return rj_error_set(err, RJ_EIO, "it is not a regular file");
     rj_buf text = {0};
-    rj_status rc = rj_settings_read_file(path.text, &text, err);
+    rj_status rc = rj_settings_read_file(settings->path, &text, err);
     if (rc == RJ_OK)
         rc = edit(settings, values, &text, err);
     if (rc == RJ_OK)
-        rc = replace_file(path.text, rj_buf_str(&text), &old, err);
+        rc = rj_rewrite(settings->path, "", rj_buf_str(&text), &settings->logger, err);
     rj_buf_free(&text);
-    RJ_TRY(rc);
-    /* The new file is in place, so the update stands whatever comes of this. */
-    rj_error cause;
-    if (rj_fs_sync_directory(&(rj_fs){&rj_posix_fs_ops}, rj_path_parent(&directory, path.text),
-                             &cause) != RJ_OK)
-        rj_log(&settings->logger, RJ_LOG_WARN, "a power cut may undo the new settings: %s",
-               cause.text);
-    return RJ_OK;
+    return rc;
 }
 
 static void log_change(const rj_settings *settings, const struct rj_setting *setting, rj_str value)

@@ -22,6 +22,7 @@
 
 struct conf {
     NAMESRV_OPTIONS(RJ_OPTION_FIELD)
+    struct rj_acl_conf acl;
     struct rj_address address;
 };
 
@@ -112,12 +113,19 @@ static rj_status resolve_address(const rj_settings *settings, void *context, rj_
     return rc;
 }
 
-static rj_status serve(const struct conf *conf, const rj_logger *logger, rj_error *err)
+static rj_status finish(const rj_settings *settings, void *context, rj_error *err)
+{
+    RJ_TRY(resolve_address(settings, context, err));
+    return rj_acl_conf_finish(&((struct conf *)context)->acl, settings, err);
+}
+
+static rj_status serve(const struct conf *conf, rj_acl *acl, const rj_logger *logger, rj_error *err)
 {
     struct rj_namesrv_setup setup = {
         .address = conf->address,
         .kv_path = conf->kv_path,
         .logger = *logger,
+        .acl = acl,
         .idle_seconds = conf->idle_seconds > 0 ? (int)conf->idle_seconds : -1,
         .order_message_enable = conf->order_message_enable,
     };
@@ -140,22 +148,27 @@ int main(int argc, char **argv)
     rj_daemon_prepare();
     rj_logger logger = {.write = rj_log_to_stderr};
     struct conf conf;
+    const struct rj_settings_section sections[] = {{&table, &conf}, {&rj_acl_options, &conf.acl}};
     struct rj_settings_spec spec = {
         .program = "ramjet-namesrv",
         .summary = "Tells RocketMQ clients which brokers have which topics.",
-        .sections = &(struct rj_settings_section){&table, &conf},
-        .section_count = 1,
+        .sections = sections,
+        .section_count = RJ_COUNT(sections),
         .judge = judge,
         .judged_key = judged_key,
-        .finish = resolve_address,
+        .finish = finish,
         .context = &conf,
     };
     rj_settings *settings;
     bool run;
     rj_error err;
     rj_status rc = rj_settings_load(&spec, argc, argv, &logger, &settings, &run, &err);
+    rj_acl *acl = NULL;
     if (rc == RJ_OK && run)
-        rc = serve(&conf, &logger, &err);
+        rc = rj_acl_open(&conf.acl, &logger, &acl, &err);
+    if (rc == RJ_OK && run)
+        rc = serve(&conf, acl, &logger, &err);
+    rj_acl_close(acl);
     if (rc != RJ_OK)
         rj_log(&logger, RJ_LOG_ERROR, "%s", err.text);
     rj_settings_free(settings);

@@ -304,27 +304,48 @@ static rj_status write_kv(struct request *request)
     return RJ_OK;
 }
 
+/* Whom a request is open to while access control is on. */
+enum grant { TO_ADMIN = 0, TO_ANY_ACCOUNT, TO_ANYONE };
+
 static const struct {
     int code;
     rj_status (*handle)(struct request *request);
+    enum grant grant;
 } handlers[] = {
-    {RJ_REQ_GET_ROUTEINFO_BY_TOPIC, get_route},
-    {RJ_REQ_GET_BROKER_CLUSTER_INFO, get_clusters},
-    {RJ_REQ_GET_ALL_TOPIC_LIST_FROM_NAMESERVER, get_all_topics},
-    {RJ_REQ_GET_TOPICS_BY_CLUSTER, get_cluster_topics},
-    {RJ_REQ_GET_SYSTEM_TOPIC_LIST_FROM_NS, get_system_topics},
-    {RJ_REQ_REGISTER_BROKER, register_broker},
-    {RJ_REQ_UNREGISTER_BROKER, unregister_broker},
-    {RJ_REQ_QUERY_DATA_VERSION, query_data_version},
-    {RJ_REQ_BROKER_HEARTBEAT, broker_heartbeat},
-    {RJ_REQ_DELETE_TOPIC_IN_NAMESRV, delete_topic},
-    {RJ_REQ_WIPE_WRITE_PERM_OF_BROKER, change_write_permission},
-    {RJ_REQ_ADD_WRITE_PERM_OF_BROKER, change_write_permission},
-    {RJ_REQ_PUT_KV_CONFIG, write_kv},
-    {RJ_REQ_DELETE_KV_CONFIG, write_kv},
-    {RJ_REQ_GET_KV_CONFIG, get_kv},
-    {RJ_REQ_GET_KVLIST_BY_NAMESPACE, list_kv},
+    {RJ_REQ_GET_ROUTEINFO_BY_TOPIC, get_route, TO_ANYONE},
+    {RJ_REQ_GET_BROKER_CLUSTER_INFO, get_clusters, TO_ANYONE},
+    {RJ_REQ_GET_ALL_TOPIC_LIST_FROM_NAMESERVER, get_all_topics, TO_ANY_ACCOUNT},
+    {RJ_REQ_GET_TOPICS_BY_CLUSTER, get_cluster_topics, TO_ANY_ACCOUNT},
+    {RJ_REQ_GET_SYSTEM_TOPIC_LIST_FROM_NS, get_system_topics, TO_ANY_ACCOUNT},
+    {RJ_REQ_REGISTER_BROKER, register_broker, TO_ADMIN},
+    {RJ_REQ_UNREGISTER_BROKER, unregister_broker, TO_ADMIN},
+    {RJ_REQ_QUERY_DATA_VERSION, query_data_version, TO_ADMIN},
+    {RJ_REQ_BROKER_HEARTBEAT, broker_heartbeat, TO_ADMIN},
+    {RJ_REQ_DELETE_TOPIC_IN_NAMESRV, delete_topic, TO_ADMIN},
+    {RJ_REQ_WIPE_WRITE_PERM_OF_BROKER, change_write_permission, TO_ADMIN},
+    {RJ_REQ_ADD_WRITE_PERM_OF_BROKER, change_write_permission, TO_ADMIN},
+    {RJ_REQ_PUT_KV_CONFIG, write_kv, TO_ADMIN},
+    {RJ_REQ_DELETE_KV_CONFIG, write_kv, TO_ADMIN},
+    {RJ_REQ_GET_KV_CONFIG, get_kv, TO_ANY_ACCOUNT},
+    {RJ_REQ_GET_KVLIST_BY_NAMESPACE, list_kv, TO_ANY_ACCOUNT},
 };
+
+/* Answers the request if it is not. */
+static bool is_granted(rj_conn *conn, const struct rj_command *command, enum grant grant)
+{
+    struct rj_gate *gate = &((rj_namesrv *)conn->conf.owner)->gate;
+    if (!gate->acl || grant == TO_ANYONE)
+        return true;
+    struct rj_caller caller;
+    rj_error why;
+    rj_status rc = rj_gate_identify(gate, conn, command, &caller, &why);
+    if (rc == RJ_OK && grant == TO_ADMIN)
+        rc = rj_caller_need_admin(&caller, &why);
+    rj_caller_release(&caller);
+    if (rc != RJ_OK)
+        rj_gate_deny(gate, conn, &command->head, why.text);
+    return rc == RJ_OK;
+}
 
 static void on_command(rj_conn *conn, const struct rj_command *command)
 {
@@ -334,6 +355,8 @@ static void on_command(rj_conn *conn, const struct rj_command *command)
     for (size_t i = 0; i < RJ_COUNT(handlers); i++) {
         if (handlers[i].code != command->head.code)
             continue;
+        if (!is_granted(conn, command, handlers[i].grant))
+            return;
         struct request request = {.server = conn->conf.owner,
                                   .conn = conn,
                                   .command = command,

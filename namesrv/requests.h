@@ -5,6 +5,7 @@
 #include "namesrv/kv_config.h"
 #include "namesrv/routes.h"
 #include "namesrv/server.h"
+#include "remoting/gate.h"
 
 /* Once it has started, this belongs to the loop's thread. */
 struct rj_namesrv {
@@ -12,6 +13,7 @@ struct rj_namesrv {
     rj_kv_config *kv;
     bool order_message_enable;
     bool stopping;
+    struct rj_gate gate;
     rj_loop *loop;
     rj_pool *saver; /* One thread, so KV writes reach the disk in their order. */
     rj_listener *listener;

@@ -73,6 +73,7 @@ rj_status rj_namesrv_start(const struct rj_namesrv_setup *setup, rj_namesrv **ou
     rj_namesrv *server = calloc(1, sizeof *server);
     if (!server)
         return rj_error_nomem(err);
+    server->gate.acl = setup->acl;
     server->fs.ops = &rj_posix_fs_ops;
     server->order_message_enable = setup->order_message_enable;
     rj_status rc = start(server, setup, err);
@@ -114,5 +115,6 @@ void rj_namesrv_stop(rj_namesrv *server)
     rj_loop_free(server->loop);
     rj_kv_config_close(server->kv);
     rj_routes_free(server->routes);
+    rj_gate_free(&server->gate);
     free(server);
 }

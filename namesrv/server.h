@@ -2,6 +2,7 @@
 #ifndef RJ_NAMESRV_SERVER_H
 #define RJ_NAMESRV_SERVER_H
 
+#include "acl/acl.h"
 #include "remoting/listener.h"
 
 enum { RJ_NAMESRV_PORT = 9876 };
@@ -14,6 +15,7 @@ struct rj_namesrv_setup {
     const char *kv_path;       /* $HOME/namesrv/kvConfig.json. Copied. */
     rj_logger logger;
     struct rj_admission *admission; /* One of its own. Must outlive the server. */
+    rj_acl *acl;                    /* No access control. Must outlive the server. */
     int idle_seconds;               /* 120. Negative for never. */
     bool order_message_enable;      /* Routes carry their entry of ORDER_TOPIC_CONFIG. */
 };

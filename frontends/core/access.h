@@ -6,14 +6,8 @@
 #ifndef RJ_CORE_ACCESS_H
 #define RJ_CORE_ACCESS_H
 
+#include "acl/acl.h"
 #include "frontends/core/core.h"
-
-/* Holds on to the rules as they were when it was authenticated. All zeros may do nothing. */
-struct rj_caller {
-    struct rj_rules *rules;
-    const struct rj_account *account;
-    bool is_unrestricted; /* Access control is off, or the address is allow-listed. */
-};
 
 bool rj_access_is_on(const rj_core *core);
 
@@ -23,16 +17,17 @@ bool rj_access_is_on(const rj_core *core);
 rj_refusal rj_access_authenticate(const rj_core *core, const struct rj_host *peer,
                                   rj_str access_key, rj_str secret, struct rj_caller *out,
                                   rj_error *err);
-void rj_caller_release(struct rj_caller *caller);
-
-/* Valid until the release. RJ_NO_STR for a caller that needed no account. */
-rj_str rj_caller_name(const struct rj_caller *caller);
 
 /* `err` may be NULL in these, as when a list is filtered. An admin may do everything. */
 rj_refusal rj_access_admin(const struct rj_caller *caller, rj_error *err);
 
 /* A group's retry and dead-letter topics go by the right to the group, here and below. */
 rj_refusal rj_access_publish(const struct rj_caller *caller, rj_str topic, rj_error *err);
+
+/* The same for the answer to a request, which any account may send by way of the cluster's topic
+ * for replies. */
+rj_refusal rj_access_reply(const rj_core *core, const struct rj_caller *caller, rj_str topic,
+                           rj_error *err);
 
 /* Either may be empty, and then only the other counts. With both empty it takes an admin. */
 rj_refusal rj_access_subscribe(const struct rj_caller *caller, rj_str topic, rj_str group,

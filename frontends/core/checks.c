@@ -29,7 +29,8 @@ rj_status rj_checks_add(rj_core *core, struct rj_checks *checks, rj_batch *batch
     if (count >= core->conf->check_max)
         return give_up(core, changes, batch, id, record, "no check has brought a verdict", err);
     rj_str group = rj_properties_find(record.properties, RJ_PROPERTY_PRODUCER_GROUP);
-    enum rj_readiness readiness = rj_producers_readiness(core, group, batch->bytes.size);
+    rj_str topic = rj_properties_find(record.properties, RJ_PROPERTY_REAL_TOPIC);
+    enum rj_readiness readiness = rj_producers_readiness(core, group, topic, batch->bytes.size);
     if (readiness != RJ_PRODUCERS_READY) {
         int64_t due_ms = rj_properties_int(record.properties, RJ_PROPERTY_DUE,
                                            rj_wait_due_ms(core, RJ_LINE_HALVES, &record));
@@ -68,7 +69,7 @@ static void send_check(rj_core *core, rj_buf *out, rj_str stored)
         return;
     rj_record_encode(bytes, &record);
     rj_record_stamp(bytes, record.queue_offset, record.log_offset, record.store_ms);
-    rj_producers_check(core, group, rj_buf_str(out));
+    rj_producers_check(core, group, record.topic, rj_buf_str(out));
 }
 
 void rj_checks_send(rj_core *core, struct rj_checks *checks, const rj_batch *batch)

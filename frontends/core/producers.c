@@ -22,6 +22,7 @@ struct producer {
     rj_list group_link, id_link, client_link;
     int language, version;
     int64_t heard_ms;
+    struct rj_caller caller; /* Of its last heartbeat. */
 };
 
 static struct rj_roster *roster_find(struct rj_roster *table, rj_str name)
@@ -71,6 +72,7 @@ static void remove_producer(struct producer *producer)
     rj_list_remove(&producer->client_link);
     producer->client->producer_count--;
     core->producer_count--;
+    rj_caller_release(&producer->caller);
     free(producer);
 }
 
@@ -114,7 +116,8 @@ static struct producer *producer_of(const rj_client *client, rj_str group_name)
     return NULL;
 }
 
-static rj_refusal refresh(rj_client *client, const struct rj_producer_info *info, rj_error *err)
+static rj_refusal refresh(rj_client *client, const struct rj_producer_info *info,
+                          const struct rj_caller *caller, rj_error *err)
 {
     struct producer *producer = producer_of(client, info->group);
     if (producer && !rj_str_equal(producer->id->name, info->client_id)) {
@@ -123,6 +126,8 @@ static rj_refusal refresh(rj_client *client, const struct rj_producer_info *info
     }
     if (!producer)
         RJ_REQUIRE(add_producer(client, info, &producer, err));
+    rj_caller_release(&producer->caller);
+    producer->caller = rj_caller_copy(caller);
     producer->language = info->language;
     producer->version = info->version;
     producer->heard_ms = rj_monotonic_ms();
@@ -132,7 +137,8 @@ static rj_refusal refresh(rj_client *client, const struct rj_producer_info *info
     return RJ_ACCEPTED;
 }
 
-rj_refusal rj_producers_join(rj_client *client, const struct rj_producer_info *info, rj_error *err)
+rj_refusal rj_producers_join(rj_client *client, const struct rj_producer_info *info,
+                             const struct rj_caller *caller, rj_error *err)
 {
     rj_core *core = client->lane->core;
     if (info->client_id.size == 0 || info->client_id.size > RJ_CLIENT_ID_MAX_BYTES)
@@ -142,7 +148,7 @@ rj_refusal rj_producers_join(rj_client *client, const struct rj_producer_info *i
         return rj_refuse(err, RJ_REFUSED_INVALID, "a producer group must have 1 to %d bytes",
                          RJ_GROUP_MAX_BYTES);
     pthread_mutex_lock(&core->groups_lock);
-    rj_refusal refusal = client->closed ? RJ_ACCEPTED : refresh(client, info, err);
+    rj_refusal refusal = client->closed ? RJ_ACCEPTED : refresh(client, info, caller, err);
     pthread_mutex_unlock(&core->groups_lock);
     return refusal;
 }
@@ -170,7 +176,7 @@ void rj_producers_expire(rj_client *client, int64_t now_ms)
 
 struct check {
     struct rj_letter letter;
-    rj_str group, record; /* Their bytes follow. */
+    rj_str group, topic, record; /* Their bytes follow. */
 };
 
 static bool has_room(const rj_client *client, size_t promised_bytes)
@@ -179,15 +185,20 @@ static bool has_room(const rj_client *client, size_t promised_bytes)
            client->letter_bytes + promised_bytes < RJ_CHECKS_PER_CLIENT_MAX_BYTES;
 }
 
-enum rj_readiness rj_producers_readiness(rj_core *core, rj_str group, size_t promised_bytes)
+enum rj_readiness rj_producers_readiness(rj_core *core, rj_str group, rj_str topic,
+                                         size_t promised_bytes)
 {
     pthread_mutex_lock(&core->groups_lock);
     const struct rj_roster *roster = group.data ? roster_find(core->producer_groups, group) : NULL;
-    enum rj_readiness readiness = roster ? RJ_PRODUCERS_BUSY : RJ_PRODUCERS_ABSENT;
-    if (roster && core->letter_bytes + promised_bytes < RJ_CHECKS_MAX_BYTES) {
+    enum rj_readiness readiness = RJ_PRODUCERS_ABSENT;
+    bool has_budget = core->letter_bytes + promised_bytes < RJ_CHECKS_MAX_BYTES;
+    if (roster) {
         RJ_LIST_EACH (struct producer, producer, &roster->producers, group_link) {
-            if (has_room(producer->client, promised_bytes))
-                readiness = RJ_PRODUCERS_READY;
+            if (readiness != RJ_PRODUCERS_READY &&
+                !rj_access_publish(&producer->caller, topic, NULL))
+                readiness = has_budget && has_room(producer->client, promised_bytes)
+                                ? RJ_PRODUCERS_READY
+                                : RJ_PRODUCERS_BUSY;
         }
     }
     pthread_mutex_unlock(&core->groups_lock);
@@ -202,6 +213,8 @@ static void post_check(rj_core *core, struct check *check)
     struct rj_roster *group = roster_find(core->producer_groups, check->group);
     if (group) {
         RJ_LIST_EACH (struct producer, producer, &group->producers, group_link) {
+            if (rj_access_publish(&producer->caller, check->topic, NULL))
+                continue;
             if (!producer->client->closed)
                 chosen = producer;
             if (has_room(producer->client, 0))
@@ -229,17 +242,18 @@ static void check_arrives(struct rj_letter *letter)
     free(check);
 }
 
-void rj_producers_check(rj_core *core, rj_str group, rj_str record)
+void rj_producers_check(rj_core *core, rj_str group, rj_str topic, rj_str record)
 {
-    size_t bytes = sizeof(struct check) + group.size + record.size;
+    size_t bytes = sizeof(struct check) + group.size + topic.size + record.size;
     struct check *check = malloc(bytes);
     if (!check)
         return;
     char *text = (char *)(check + 1);
-    rj_put_str(rj_put_str(text, group), record);
+    rj_put_str(rj_put_str(rj_put_str(text, group), topic), record);
     *check = (struct check){.letter = {.bytes = bytes, .arrive = check_arrives},
                             .group = {text, group.size},
-                            .record = {text + group.size, record.size}};
+                            .topic = {text + group.size, topic.size},
+                            .record = {text + group.size + topic.size, record.size}};
     post_check(core, check);
 }
 

@@ -4,6 +4,7 @@
 #ifndef RJ_CORE_PRODUCERS_H
 #define RJ_CORE_PRODUCERS_H
 
+#include "frontends/core/access.h"
 #include "frontends/core/lane.h"
 
 enum {
@@ -19,18 +20,21 @@ struct rj_producer_info {
     int language, version; /* The core only reports these. */
 };
 
-/* Adds or refreshes a producer. Any thread, as long as the client is retained. */
-rj_refusal rj_producers_join(rj_client *client, const struct rj_producer_info *info, rj_error *err);
+/* Adds or refreshes a producer. It is asked only about topics that `caller` may publish to. Any
+ * thread, as long as the client is retained. */
+rj_refusal rj_producers_join(rj_client *client, const struct rj_producer_info *info,
+                             const struct rj_caller *caller, rj_error *err);
 void rj_producers_leave(rj_client *client, rj_str group);
 
 /* Whether a check could be sent now, after others of `promised_bytes`. Any thread. */
 enum rj_readiness { RJ_PRODUCERS_ABSENT, RJ_PRODUCERS_BUSY, RJ_PRODUCERS_READY };
-enum rj_readiness rj_producers_readiness(rj_core *core, rj_str group, size_t promised_bytes);
+enum rj_readiness rj_producers_readiness(rj_core *core, rj_str group, rj_str topic,
+                                         size_t promised_bytes);
 
 /* Copies one encoded record and hands it to on_check for the group's next producer in turn,
  * preferring those with room. Only the caller's look at readiness bounds what is under way. Any
  * thread. */
-void rj_producers_check(rj_core *core, rj_str group, rj_str record);
+void rj_producers_check(rj_core *core, rj_str group, rj_str topic, rj_str record);
 
 /* Under the groups lock. The connection on which that id was heard last, or NULL. */
 rj_client *rj_producers_find(const rj_core *core, rj_str client_id);

@@ -36,6 +36,8 @@ static inline rj_refusal rj_refusal_of(rj_status status)
         return RJ_REFUSED_INVALID;
     case RJ_ENOTFOUND:
         return RJ_REFUSED_NO_TOPIC;
+    case RJ_EDENIED:
+        return RJ_REFUSED_PERMISSION;
     default:
         return RJ_REFUSED_FAULT;
     }

@@ -80,6 +80,7 @@ static rj_refusal send_back(rj_core *core, const struct rj_send_back *request,
                             const struct rj_group_conf *conf, const struct rj_record *failed,
                             rj_error *err)
 {
+    RJ_REQUIRE(rj_access_subscribe(request->caller, failed->topic, request->group, err));
     if (rj_first_line_of(failed->topic) >= 0)
         return rj_refuse(err, RJ_REFUSED_PERMISSION, "that message has not been delivered");
     struct rj_topic_name name;

@@ -3,7 +3,7 @@
 #ifndef RJ_CORE_RETRIES_H
 #define RJ_CORE_RETRIES_H
 
-#include "frontends/core/core.h"
+#include "frontends/core/access.h"
 
 enum { RJ_GROUP_LIMIT = -1 }; /* In place of a client's limit on tries. */
 
@@ -12,6 +12,7 @@ struct rj_send_back {
     int64_t log_offset;
     int32_t delay_level; /* 0 for the next step; negative for no further try. */
     int32_t reconsume_max;
+    const struct rj_caller *caller; /* Must be one that may read the message. */
 };
 
 /* May block. The copy is stored when it returns. */

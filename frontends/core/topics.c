@@ -8,7 +8,6 @@
 #include "frontends/core/role.h"
 #include "frontends/core/windows.h"
 
-#define REPLY_SUFFIX "_REPLY_TOPIC"
 enum { READ_WRITE = RJ_PERM_READ | RJ_PERM_WRITE, ALL_PERMISSIONS = READ_WRITE | RJ_PERM_INHERIT };
 
 /* Apache's system topics, which no request may create, change or delete. */
@@ -60,7 +59,7 @@ bool rj_topics_is_system(const rj_core *core, rj_str name)
     rj_str cluster = rj_str_of(conf->cluster_name);
     if (rj_str_starts_with(name, cluster)) {
         rj_str rest = {name.data + cluster.size, name.size - cluster.size};
-        if (rest.size == 0 || rj_str_equal(rest, RJ_STR(REPLY_SUFFIX)))
+        if (rest.size == 0 || rj_str_equal(rest, RJ_STR(RJ_REPLIES_SUFFIX)))
             return true;
     }
     return is_reserved(name) || rj_str_equal(name, rj_str_of(conf->broker_name)) ||
@@ -157,7 +156,7 @@ rj_status rj_topics_make_built_in(rj_core *core, rj_error *err)
 {
     const struct rj_core_conf *conf = core->conf;
     char reply_topic[RJ_TOPIC_MAX_BYTES + 2]; /* A name that is cut short is too long as well. */
-    snprintf(reply_topic, sizeof reply_topic, "%s" REPLY_SUFFIX, conf->cluster_name);
+    snprintf(reply_topic, sizeof reply_topic, "%s" RJ_REPLIES_SUFFIX, conf->cluster_name);
     rj_str trace_topic = conf->has_trace_topic ? rj_str_of(conf->trace_topic) : RJ_STR("");
     if (conf->has_trace_topic)
         RJ_TRY(rj_name_check("msgTraceTopicName", trace_topic, RJ_TOPIC_MAX_BYTES, err));

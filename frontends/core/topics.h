@@ -10,6 +10,7 @@ enum { RJ_TOPICS_MAX = 500000 };
 #define RJ_TEMPLATE_TOPIC "TBW102"
 #define RJ_RETRY_PREFIX RJ_STR("%RETRY%")
 #define RJ_DEAD_LETTER_PREFIX RJ_STR("%DLQ%")
+#define RJ_REPLIES_SUFFIX "_REPLY_TOPIC" /* After the cluster's name. */
 
 /* Checks a name and finds its topic, which the caller releases. */
 rj_refusal rj_topics_find(rj_core *core, rj_str name, struct rj_topic **out, rj_error *err);

@@ -53,6 +53,10 @@ static rj_status add_verdict(rj_core *core, rj_batch *batch, const struct rj_ver
                       verdict->group))
         return rj_error_set(err, RJ_EINVAL, "that transaction is not one of group %.*s",
                             RJ_SHOW(verdict->group));
+    if (!rj_caller_is_admin(verdict->caller) &&
+        rj_access_publish(verdict->caller,
+                          rj_properties_find(half->properties, RJ_PROPERTY_REAL_TOPIC), err))
+        return RJ_EDENIED;
     if (verdict->commits)
         return add_commit(core, batch, *half, properties, err);
     return rj_pending_drop(batch, rj_pending_id_of(RJ_LINE_HALVES, half->queue_offset),
@@ -182,6 +186,7 @@ static rj_status search_line(struct search *search, rj_error *err)
 static rj_refusal conclude(struct search *search, rj_status rc, rj_error *err)
 {
     rj_refusal refusal = rc == RJ_EINVAL                      ? RJ_REFUSED_INVALID
+                         : rc == RJ_EDENIED                   ? RJ_REFUSED_PERMISSION
                          : rc != RJ_OK                        ? RJ_REFUSED_FAULT
                          : rj_batch_count(search->batch) == 0 ? RJ_REFUSED_IMPOSSIBLE
                                                               : RJ_ACCEPTED;

@@ -2,6 +2,7 @@
 #ifndef RJ_CORE_VERDICTS_H
 #define RJ_CORE_VERDICTS_H
 
+#include "frontends/core/access.h"
 #include "frontends/core/lane.h"
 
 /* The offsets are those of the half message when it was sent, or at any check. */
@@ -9,6 +10,7 @@ struct rj_verdict {
     rj_str group, unique_key;
     int64_t log_offset, queue_offset;
     bool commits, answers_check;
+    const struct rj_caller *caller; /* Must be one that may publish to the message's topic. */
 };
 
 /* Unless it refuses, on_stored follows. RJ_REFUSED_WOULD_BLOCK asks for the next call instead. */

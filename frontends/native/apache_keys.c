@@ -2,8 +2,8 @@
 
 #include <strings.h>
 
-static const char no_access_control[] =
-    "Ramjet has no access control and would let everyone in; remove the line to accept that";
+static const char other_access_control[] =
+    "Ramjet keeps its accounts in plain_acl.yml; remove the line, and set aclEnable=true";
 static const char no_tls[] =
     "Ramjet has no TLS and would talk in the clear; remove the line to accept that";
 static const char no_such_guard[] =
@@ -20,9 +20,8 @@ static const struct rule {
     enum rj_key_verdict otherwise;
     const char *reason;
 } rules[] = {
-    {"aclEnable", "false", RJ_KEY_REFUSED, no_access_control},
-    {"authenticationEnabled", "false", RJ_KEY_REFUSED, no_access_control},
-    {"authorizationEnabled", "false", RJ_KEY_REFUSED, no_access_control},
+    {"authenticationEnabled", "false", RJ_KEY_REFUSED, other_access_control},
+    {"authorizationEnabled", "false", RJ_KEY_REFUSED, other_access_control},
     {"useTLS", "false", RJ_KEY_REFUSED, no_tls},
     {"tls.enable", "false", RJ_KEY_REFUSED, no_tls},
     {"tls.server.mode", "disabled|permissive", RJ_KEY_REFUSED, no_tls},
@@ -146,7 +145,7 @@ static const char *const irrelevant[] = {
     "haSlaveFallbehindMax", "haTransferBatchSize", "heartbeatThreadPoolNums",
     "heartbeatThreadPoolQueueCapacity", "highSpeedMode", "inBrokerContainer", "indexFileReadEnable",
     "indexFileWriteEnable", "initAuthenticationUser", "initPopOffsetByCheckMsgInMem",
-    "innerClientAuthenticationCredentials", "isBrokerContainer", "isEnableBatchPush",
+    "isBrokerContainer", "isEnableBatchPush",
     "isInBrokerContainer", "isolateLogEnable", "isScanAvailableNameSrv",
     "iteratorWhenUseRocksdbConsumeQueue", "liteEventCheckInterval",
     "liteEventFullDispatchDelayTime", "liteEventFullDispatchDelayTimeForWildcardGroup",

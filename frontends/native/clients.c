@@ -38,9 +38,22 @@ static struct rj_subscription_spec subscription_of(const json_t *json)
                                          .version = rj_json_int(json, "subVersion", 0)};
 }
 
+/* The group, and the topic of each item of a list. */
+static rj_refusal permit(const struct rj_call *call, const json_t *json, const char *group_key,
+                         const char *list_key, rj_error *err)
+{
+    RJ_REQUIRE(rj_access_subscribe(call->caller, RJ_NO_STR, rj_json_str(json, group_key), err));
+    size_t i;
+    const json_t *each;
+    json_array_foreach (json_object_get(json, list_key), i, each)
+        RJ_REQUIRE(rj_access_subscribe(call->caller, rj_json_str(each, "topic"), RJ_NO_STR, err));
+    return RJ_ACCEPTED;
+}
+
 static rj_refusal join_consumers(struct rj_call *call, rj_str client_id, const json_t *consumer,
                                  rj_error *err)
 {
+    RJ_REQUIRE(permit(call, consumer, "groupName", "subscriptionDataSet", err));
     rj_buf subscriptions = {0};
     size_t i;
     const json_t *each;
@@ -85,7 +98,7 @@ static rj_refusal join_producers(struct rj_call *call, rj_str client_id, const j
                                     .client_id = client_id,
                                     .language = call->command->head.language,
                                     .version = call->command->head.version};
-    return rj_producers_join(&call->session->client, &info, err);
+    return rj_producers_join(&call->session->client, &info, call->caller, err);
 }
 
 typedef rj_refusal joiner(struct rj_call *call, rj_str client_id, const json_t *json,
@@ -102,12 +115,13 @@ static void join_each(struct rj_call *call, const json_t *body, const char *key,
     json_array_foreach (json_object_get(body, key), i, each) {
         rj_error why;
         rj_refusal refusal = join_one(call, client_id, each, &why);
-        /* The core has logged a conflict. Clients learn the broker's version, which some pulls
-         * need, only from a heartbeat that succeeds: so one with other groups does. */
-        bool conflicts = refusal == RJ_REFUSED_PERMISSION;
-        if (conflicts && json_array_size(json_object_get(body, key)) > 1)
+        /* The core has logged a conflict, and a denied group's other requests are logged. Clients
+         * learn the broker's version, which some pulls need, only from a heartbeat that succeeds:
+         * so one with other groups does. */
+        bool is_barred = refusal == RJ_REFUSED_PERMISSION;
+        if (is_barred && json_array_size(json_object_get(body, key)) > 1)
             continue;
-        if (refusal && !conflicts)
+        if (refusal && !is_barred)
             rj_log_limited(&call->core->setup.logger, &call->core->complaints, RJ_LOG_WARN,
                            "client %.*s cannot join: %s", RJ_SHOW(client_id), why.text);
         if (refusal && refusal != RJ_REFUSED_NO_GROUP && !*first) {
@@ -265,6 +279,7 @@ static struct rj_place place_of(const json_t *body, const json_t *queue)
 
 static rj_refusal lock_queues(struct rj_call *call, const json_t *body)
 {
+    RJ_REQUIRE(permit(call, body, "consumerGroup", "mqSet", call->err));
     rj_buf reply = {0};
     rj_json_begin(&reply);
     rj_json_open_array(&reply, "lockOKMQSet");
@@ -290,6 +305,7 @@ rj_refusal rj_handle_lock_queues(struct rj_call *call)
 
 static rj_refusal unlock_queues(struct rj_call *call, const json_t *body)
 {
+    RJ_REQUIRE(permit(call, body, "consumerGroup", "mqSet", call->err));
     size_t i;
     const json_t *queue;
     json_array_foreach (json_object_get(body, "mqSet"), i, queue)

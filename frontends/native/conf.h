@@ -9,6 +9,9 @@
     X(TEXT, store_directory, "storePathRootDir", "", "The store's directory; empty for ~/store") \
     X(TEXT, name_servers, "namesrvAddr", "", \
       "Name servers as host:port, separated by ';'; empty for NAMESRV_ADDR or, without that, to run one inside") \
+    X(TEXT, credentials, "innerClientAuthenticationCredentials", "", \
+      "The admin account that signs requests to name servers and to an Apache master, as JSON with accessKey and secretKey", \
+      .is_secret = true) \
     X(INT, name_server_port, "namesrvListenPort", "9876", \
       "The port of the name server that runs inside", .min = 1, .max = 65535) \
     X(INT, register_interval_ms, "registerNameServerPeriod", "30000", \

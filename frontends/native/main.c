@@ -29,6 +29,7 @@ struct broker {
     struct rj_address bound, advertised;
     rj_path address, ha_address; /* With no brackets: clients split an address at its last colon. */
     _Atomic int restart;
+    rj_acl *acl;
     rj_store *store;
     rj_ha *ha;
     rj_core *core;
@@ -86,6 +87,7 @@ static rj_status start_namesrv(struct broker *broker, rj_error *err)
         .kv_path = rj_path_format(&kv_path, "%s/ramjet/kvConfig.json", conf->store_directory),
         .logger = broker->logger,
         .admission = &broker->admission,
+        .acl = broker->acl,
     };
     rj_address_set_port(&setup.address, (int)conf->name_server_port);
     rj_status rc = rj_namesrv_start(&setup, &broker->namesrv, err);
@@ -165,6 +167,8 @@ static rj_status start_registrar(struct broker *broker, rj_error *err)
         .broker_name = settings->core.broker_name,
         .broker_address = broker->address.text,
         .ha_address = broker->ha_address.text,
+        .credentials = broker->namesrv && broker->acl ? *rj_acl_own_credentials(broker->acl)
+                                                      : settings->credentials,
         .interval_ms = settings->native.register_interval_ms,
         .logger = broker->logger,
         .each_topic = each_route,
@@ -216,6 +220,7 @@ static rj_status start_replication(struct broker *broker, rj_error *err)
     struct rj_replication_setup setup = {.core = broker->core,
                                          .address = broker->bound,
                                          .ha_address = broker->ha_address.text,
+                                         .credentials = &broker->settings.credentials,
                                          .announce = announce_soon,
                                          .seek_master = seek_master,
                                          .restart = restart,
@@ -357,6 +362,7 @@ static rj_status open_core(struct broker *broker, rj_error *err)
                                   .store_conf = &settings->store,
                                   .store = broker->store,
                                   .ha = broker->ha,
+                                  .acl = broker->acl,
                                   .logger = broker->logger,
                                   .store_host = rj_address_host(&broker->advertised),
                                   .announce = announce,
@@ -426,6 +432,7 @@ static rj_status run_once(struct broker *broker, bool *is_stopped, rj_error *err
 static rj_status run(struct broker *broker, rj_error *err)
 {
     RJ_TRY(find_addresses(broker, err));
+    RJ_TRY(rj_acl_open(&broker->settings.acl, &broker->logger, &broker->acl, err));
     for (bool is_stopped = false; !is_stopped;) {
         RJ_TRY(run_once(broker, &is_stopped, err));
         if (atomic_exchange(&broker->restart, NO_RESTART) == RESTART_EMPTY)
@@ -449,6 +456,7 @@ int main(int argc, char **argv)
     }
     if (rc != RJ_OK)
         rj_log(&broker.logger, RJ_LOG_ERROR, "ramjet-broker: %s", err.text);
+    rj_acl_close(broker.acl);
     rj_broker_settings_free(&broker.settings);
     return rc == RJ_OK ? EXIT_SUCCESS : EXIT_FAILURE;
 }

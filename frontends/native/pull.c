@@ -74,7 +74,10 @@ rj_refusal rj_handle_view_message(struct rj_call *call)
     rj_buf body = {0};
     struct rj_record record;
     rj_status rc = rj_store_fetch_at(call->core->store, log_offset, &body, &record, call->err);
-    return rj_reply_body_unless(call, rc == RJ_OK ? RJ_ACCEPTED : RJ_REFUSED_FAULT, &body);
+    rj_refusal refusal = rc == RJ_OK
+                             ? rj_access_subscribe(call->caller, record.topic, RJ_NO_STR, call->err)
+                             : RJ_REFUSED_FAULT;
+    return rj_reply_body_unless(call, refusal, &body);
 }
 
 rj_refusal rj_handle_query_message(struct rj_call *call)

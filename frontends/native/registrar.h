@@ -2,6 +2,7 @@
 #ifndef RJ_NATIVE_REGISTRAR_H
 #define RJ_NATIVE_REGISTRAR_H
 
+#include "acl/credentials.h"
 #include "common/log.h"
 #include "storage/topic_conf.h"
 
@@ -20,6 +21,7 @@ struct rj_registrar_conf {
     const char *broker_address; /* host:port, as clients will dial it. */
     const char *ha_address;     /* The same for slaves; or NULL. */
     int64_t interval_ms;        /* Between refreshes: at most 60 s, and 30 s if zero. */
+    struct rj_credentials credentials;
     rj_logger logger;
     /* Visits every topic as it should appear in routes, or just `only` if that is not absent.
      * Called from the registrar's thread, once for each topic that it sends, so finding `only`

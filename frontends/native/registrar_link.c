@@ -8,6 +8,7 @@
 #include "frontends/native/registrar_lookup.h"
 #include "remoting/codes.h"
 #include "remoting/conn.h"
+#include "remoting/signature.h"
 
 enum {
     PART_MAX_TOPICS = 2000,
@@ -141,7 +142,7 @@ static struct rj_frame begin_request(rj_link *link, int code)
 
 static void end_request(rj_link *link, struct rj_frame *frame, rj_buf *body, enum state state)
 {
-    rj_frame_end(frame, rj_buf_str(body));
+    rj_frame_end_signed(frame, rj_buf_str(body), &link->conf->credentials);
     frame->out->failed |= body->failed; /* Which closes the connection unsent. */
     rj_buf_free(body);
     enter(link, state, REPLY_TIMEOUT_MS);
@@ -296,8 +297,11 @@ static void on_command(rj_conn *conn, const struct rj_command *reply)
     if (reply->head.code != RJ_REPLY_SUCCESS) {
         /* Closing would take away the routes that it has. */
         rj_error why;
-        rj_error_format(&why, "refused with code %d: %.*s", reply->head.code,
-                        RJ_SHOW(reply->remark));
+        rj_error_format(&why, "refused with code %d: %.*s%s", reply->head.code,
+                        RJ_SHOW(reply->remark),
+                        reply->head.code == RJ_REPLY_NO_PERMISSION
+                            ? "; see innerClientAuthenticationCredentials"
+                            : "");
         fail(link, STATE_REFUSED, AFTER_REFUSAL_MS, why.text);
         return;
     }
@@ -404,7 +408,7 @@ void rj_link_leave(rj_link *link, bool unregisters)
     enter(link, STATE_LEAVING, 0);
     if (connected) {
         struct rj_frame frame = begin_request(link, RJ_REQ_UNREGISTER_BROKER);
-        rj_frame_end(&frame, RJ_NO_STR);
+        rj_frame_end_signed(&frame, RJ_NO_STR, &link->conf->credentials);
     } else {
         disconnect(link, NULL);
     }

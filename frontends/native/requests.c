@@ -6,7 +6,9 @@
 /* clang-format off */
 #define ADMIN {RJ_TO_ADMIN, NULL, NULL}
 #define ANY_ACCOUNT {RJ_TO_ANY_ACCOUNT, NULL, NULL}
+#define BY_HANDLER ANY_ACCOUNT /* It finds the topics and groups in the body, or in the store. */
 #define PUBLISHER(topic_field) {RJ_TO_PUBLISHER, topic_field, NULL}
+#define RESPONDER(topic_field) {RJ_TO_RESPONDER, topic_field, NULL}
 #define SUBSCRIBER(topic_field, group_field) {RJ_TO_SUBSCRIBER, topic_field, group_field}
 #define TOPIC_USER(topic_field) {RJ_TO_TOPIC_USER, topic_field, NULL}
 
@@ -16,21 +18,23 @@
 
 static const struct rj_request_row rows[] = {
     /* The busiest come first. */
-    MENDED(SEND_MESSAGE_V2, ADMIN, rj_handle_send, RJ_REFUSED_NO_TOPIC, rj_provide_topic),
+    MENDED(SEND_MESSAGE_V2, PUBLISHER("b"), rj_handle_send, RJ_REFUSED_NO_TOPIC, rj_provide_topic),
     MENDED(PULL_MESSAGE, SUBSCRIBER("topic", "consumerGroup"), rj_handle_pull, RJ_REFUSED_NO_GROUP,
            rj_provide_group),
-    MENDED(SEND_MESSAGE, ADMIN, rj_handle_send, RJ_REFUSED_NO_TOPIC, rj_provide_topic),
-    MENDED(SEND_BATCH_MESSAGE, ADMIN, rj_handle_send, RJ_REFUSED_NO_TOPIC, rj_provide_topic),
+    MENDED(SEND_MESSAGE, PUBLISHER("topic"), rj_handle_send, RJ_REFUSED_NO_TOPIC, rj_provide_topic),
+    MENDED(SEND_BATCH_MESSAGE, PUBLISHER("b"), rj_handle_send, RJ_REFUSED_NO_TOPIC,
+           rj_provide_topic),
     MENDED(LITE_PULL_MESSAGE, SUBSCRIBER("topic", "consumerGroup"), rj_handle_pull,
            RJ_REFUSED_NO_GROUP, rj_provide_group),
     MENDED(UPDATE_CONSUMER_OFFSET, SUBSCRIBER("topic", "consumerGroup"), rj_handle_commit_offset,
            RJ_REFUSED_NO_GROUP, rj_provide_group),
-    MENDED(SEND_REPLY_MESSAGE_V2, ADMIN, rj_handle_reply, RJ_REFUSED_NO_TOPIC,
+    MENDED(SEND_REPLY_MESSAGE_V2, RESPONDER("b"), rj_handle_reply, RJ_REFUSED_NO_TOPIC,
            rj_provide_reply_topic),
-    MENDED(SEND_REPLY_MESSAGE, ADMIN, rj_handle_reply, RJ_REFUSED_NO_TOPIC, rj_provide_reply_topic),
-    MENDED(END_TRANSACTION, ADMIN, rj_handle_verdict, RJ_REFUSED_WOULD_BLOCK,
+    MENDED(SEND_REPLY_MESSAGE, RESPONDER("topic"), rj_handle_reply, RJ_REFUSED_NO_TOPIC,
+           rj_provide_reply_topic),
+    MENDED(END_TRANSACTION, BY_HANDLER, rj_handle_verdict, RJ_REFUSED_WOULD_BLOCK,
            rj_handle_verdict_slowly),
-    ROW(CONSUMER_SEND_MSG_BACK, ADMIN, ON_WORKER, rj_handle_send_back),
+    ROW(CONSUMER_SEND_MSG_BACK, SUBSCRIBER(NULL, "group"), ON_WORKER, rj_handle_send_back),
     ROW(RECALL_MESSAGE, PUBLISHER("topic"), ON_WORKER, rj_handle_recall),
     ROW(QUERY_CONSUMER_OFFSET, SUBSCRIBER("topic", "consumerGroup"), ON_WORKER,
         rj_handle_query_offset),
@@ -39,9 +43,9 @@ static const struct rj_request_row rows[] = {
     ROW(SEARCH_OFFSET_BY_TIMESTAMP, TOPIC_USER("topic"), ON_WORKER, rj_handle_offset_by_time),
     ROW(GET_EARLIEST_MSG_STORETIME, TOPIC_USER("topic"), ON_WORKER, rj_handle_earliest_time),
     ROW(INVOKE_BROKER_TO_RESET_OFFSET, SUBSCRIBER("topic", "group"), ON_WORKER, rj_handle_reset),
-    ROW(VIEW_MESSAGE_BY_ID, ADMIN, ON_WORKER, rj_handle_view_message),
+    ROW(VIEW_MESSAGE_BY_ID, BY_HANDLER, ON_WORKER, rj_handle_view_message),
     ROW(QUERY_MESSAGE, SUBSCRIBER("topic", NULL), ON_WORKER, rj_handle_query_message),
-    ROW(HEART_BEAT, ADMIN, ON_WORKER, rj_handle_heartbeat),
+    ROW(HEART_BEAT, BY_HANDLER, ON_WORKER, rj_handle_heartbeat),
     ROW(UNREGISTER_CLIENT, ANY_ACCOUNT, ON_LOOP, rj_handle_unregister),
     ROW(GET_CONSUMER_LIST_BY_GROUP, SUBSCRIBER(NULL, "consumerGroup"), ON_LOOP,
         rj_handle_member_ids),
@@ -50,8 +54,8 @@ static const struct rj_request_row rows[] = {
     ROW(GET_PRODUCER_CONNECTION_LIST, ADMIN, ON_WORKER, rj_handle_producer_connections),
     ROW(GET_ALL_PRODUCER_INFO, ADMIN, ON_WORKER, rj_handle_all_producers),
     ROW(CHECK_CLIENT_CONFIG, ANY_ACCOUNT, ON_WORKER, rj_handle_check_filter),
-    ROW(LOCK_BATCH_MQ, ADMIN, ON_WORKER, rj_handle_lock_queues),
-    ROW(UNLOCK_BATCH_MQ, ADMIN, ON_WORKER_IN_TURN, rj_handle_unlock_queues),
+    ROW(LOCK_BATCH_MQ, BY_HANDLER, ON_WORKER, rj_handle_lock_queues),
+    ROW(UNLOCK_BATCH_MQ, BY_HANDLER, ON_WORKER_IN_TURN, rj_handle_unlock_queues),
     ROW(UPDATE_AND_CREATE_TOPIC, ADMIN, ON_WORKER, rj_handle_put_topic),
     ROW(DELETE_TOPIC_IN_BROKER, ADMIN, ON_WORKER, rj_handle_delete_topic),
     ROW(GET_TOPIC_CONFIG, TOPIC_USER("topic"), ON_LOOP, rj_handle_topic),

@@ -2,25 +2,13 @@
 #ifndef RJ_NATIVE_REQUESTS_H
 #define RJ_NATIVE_REQUESTS_H
 
+#include "frontends/native/grants.h"
 #include "frontends/native/session.h"
 
 enum rj_venue {
     RJ_ON_LOOP,
     RJ_ON_WORKER,
     RJ_ON_WORKER_IN_TURN, /* No later request overtakes it. */
-};
-
-/* Whom a request is open to while access control is on. */
-struct rj_grant {
-    enum rj_grantee {
-        RJ_TO_NOBODY = 0,
-        RJ_TO_ADMIN,
-        RJ_TO_ANY_ACCOUNT,
-        RJ_TO_PUBLISHER,  /* Of the topic. */
-        RJ_TO_SUBSCRIBER, /* Of the topic and the group. If it names neither, it takes an admin. */
-        RJ_TO_TOPIC_USER, /* Who may publish to the topic or subscribe to it. */
-    } to;
-    const char *topic_field, *group_field; /* Either may be NULL. */
 };
 
 struct rj_request_row {

@@ -122,6 +122,7 @@ static rj_status start_loops(struct rj_native *server, rj_error *err)
         home->server = server;
         loop->owner = home;
         loop->end_turn = end_turn;
+        home->gate.acl = core->setup.acl;
         rj_list_init(&home->throttled);
         rj_lane_init(&home->lane, core, &loop->mailbox, &lane_handler);
         ev_timer_init(&home->tick, on_tick, RJ_LANE_TICK_MS / 1e3, RJ_LANE_TICK_MS / 1e3);
@@ -219,6 +220,7 @@ void rj_native_stop(struct rj_native *server)
         rj_loop_free(server->loops[i]);
         rj_lane_free(&server->worker_loops[i].lane);
         rj_buf_free(&server->worker_loops[i].parts);
+        rj_gate_free(&server->worker_loops[i].gate);
     }
     free(server->loops);
     free(server->worker_loops);

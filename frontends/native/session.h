@@ -2,16 +2,18 @@
 #ifndef RJ_NATIVE_SESSION_H
 #define RJ_NATIVE_SESSION_H
 
+#include "frontends/core/access.h"
 #include "frontends/core/lane.h"
 #include "frontends/native/server.h"
 #include "remoting/codes.h"
-#include "remoting/conn.h"
+#include "remoting/gate.h"
 
 /* One event loop. */
 struct rj_worker_loop {
     struct rj_native *server;
     rj_loop *loop;
     rj_lane lane;
+    struct rj_gate gate;
     ev_timer tick;
     rj_list throttled; /* Sessions that are held until the disk catches up. */
     rj_buf parts;      /* Scratch for a batch's messages. */
@@ -61,6 +63,7 @@ struct rj_call {
     rj_core *core;
     struct rj_session *session;
     const struct rj_command *command;
+    const struct rj_caller *caller;
     struct rj_reader in;
     rj_buf *out; /* Where the reply goes. */
     rj_error *err;

@@ -298,6 +298,11 @@ static rj_status check_secret(struct rj_broker_settings *s, const char *key, rj_
     return RJ_OK;
 }
 
+static rj_status read_credentials(struct rj_broker_settings *s, const char *key, rj_error *err)
+{
+    return rj_credentials_parse(key, s->native.credentials, &s->credentials, err);
+}
+
 static rj_status finish(const rj_settings *source, void *context, rj_error *err)
 {
     /* In order: a step may use what an earlier one has settled. */
@@ -319,6 +324,7 @@ static rj_status finish(const rj_settings *source, void *context, rj_error *err)
         {"brokerIP2", finish_ha_host},
         {"haMasterAddress", check_master_address},
         {"haSecret", check_secret},
+        {"innerClientAuthenticationCredentials", read_credentials},
         {"httpBindAddress", finish_http_host},
         {"httpAllowedHosts", check_http_names},
     };
@@ -329,7 +335,7 @@ static rj_status finish(const rj_settings *source, void *context, rj_error *err)
             return rc;
         }
     }
-    return RJ_OK;
+    return rj_acl_conf_finish(&((struct rj_broker_settings *)context)->acl, source, err);
 }
 
 rj_status rj_broker_settings_load(struct rj_broker_settings *settings, int argc, char **argv,
@@ -338,8 +344,8 @@ rj_status rj_broker_settings_load(struct rj_broker_settings *settings, int argc,
     *settings = (struct rj_broker_settings){.store.logger = *logger};
     const struct rj_settings_section sections[] = {
         {&rj_native_options, &settings->native}, {&rj_http_options, &settings->http},
-        {&rj_core_options, &settings->core},     {&rj_ha_options, &settings->ha},
-        {&rj_store_options, &settings->store},
+        {&rj_acl_options, &settings->acl},       {&rj_core_options, &settings->core},
+        {&rj_ha_options, &settings->ha},         {&rj_store_options, &settings->store},
     };
     const struct rj_settings_spec spec = {
         .program = "ramjet-broker",

@@ -2,6 +2,8 @@
 #ifndef RJ_NATIVE_SETTINGS_H
 #define RJ_NATIVE_SETTINGS_H
 
+#include "acl/conf.h"
+#include "acl/credentials.h"
 #include "common/settings.h"
 #include "frontends/core/conf.h"
 #include "frontends/http/conf.h"
@@ -13,9 +15,11 @@
 struct rj_broker_settings {
     struct rj_native_conf native;
     struct rj_http_conf http;
+    struct rj_acl_conf acl;
     struct rj_core_conf core;
     struct rj_ha_conf ha;
     struct rj_store_conf store;
+    struct rj_credentials credentials;
     rj_settings *source;
 };
 

@@ -17,6 +17,7 @@ rj_refusal rj_handle_send_back(struct rj_call *call)
         .log_offset = rj_need_i64(in, "offset"),
         .delay_level = rj_optional_i32(in, "delayLevel", 0),
         .reconsume_max = rj_optional_i32(in, "maxReconsumeTimes", RJ_GROUP_LIMIT),
+        .caller = call->caller,
     };
     RJ_REQUIRE_FIELDS(call);
     return rj_reply_unless(call, rj_retries_send_back(call->core, &request, call->err));
@@ -33,7 +34,8 @@ static bool read_verdict(struct rj_call *call, struct rj_verdict *verdict)
                             .log_offset = rj_need_i64(in, "commitLogOffset"),
                             .queue_offset = rj_need_i64(in, "tranStateTableOffset"),
                             .commits = outcome == RJ_SYS_TRANSACTION_COMMIT,
-                            .answers_check = rj_optional_bool(in, "fromTransactionCheck", false)};
+                            .answers_check = rj_optional_bool(in, "fromTransactionCheck", false),
+                            .caller = call->caller};
     return verdict->commits || outcome == RJ_SYS_TRANSACTION_ROLLBACK;
 }
 

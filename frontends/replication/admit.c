@@ -2,6 +2,7 @@
  * prefix of the master's. */
 #include <stdlib.h>
 
+#include "acl/acl.h"
 #include "common/bytes.h"
 #include "frontends/replication/frames.h"
 #include "frontends/replication/handshake.h"
@@ -20,6 +21,13 @@ struct meeting {
     bool must_start_over;
 };
 
+/* A slave reads every topic, so under access control it has to show a secret or an address. */
+static bool is_stranger(const struct rj_serving *serving)
+{
+    rj_acl *acl = serving->core->setup.acl;
+    return acl && !rj_acl_trusts(acl, &serving->peer);
+}
+
 static rj_status admit_classic(struct rj_serving *serving, int64_t end, rj_error *err)
 {
     const struct rj_ha_conf *conf = serving->ha->conf;
@@ -30,6 +38,10 @@ static rj_status admit_classic(struct rj_serving *serving, int64_t end, rj_error
         return rj_error_set(
             err, RJ_EINVAL,
             "it speaks Apache's protocol, which has no haSecret; see haAllowClassic");
+    if (is_stranger(serving))
+        return rj_error_set(err, RJ_EDENIED,
+                            "it speaks Apache's protocol, which has no credentials; with "
+                            "aclEnable, its address must be in globalWhiteRemoteAddresses");
     if (!rj_ha_is_master(serving->ha))
         return rj_error_set(err, RJ_EINVAL, "this broker is no master");
     if (end < 0 || end > log.written)
@@ -107,6 +119,10 @@ static rj_status meet(struct rj_serving *serving, struct meeting *meeting, rj_er
     RJ_TRY(rj_frames_take(channel, true, &meeting->scratch, &frame, err));
     if (frame.kind != RJ_FRAME_HELLO)
         return rj_frames_unexpected(&frame, err);
+    if (!*secret && is_stranger(serving))
+        return rj_error_set(err, RJ_EDENIED,
+                            "the master has aclEnable; give both an haSecret, or put the slave's "
+                            "address in globalWhiteRemoteAddresses");
     rj_introduction_of(serving->ha, serving->group, &meeting->own);
     if (meeting->own.role == RJ_SLAVE)
         return rj_error_set(err, RJ_EAGAIN, "this broker is no master");

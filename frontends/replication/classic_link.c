@@ -31,7 +31,7 @@ static rj_status take_reply(struct rj_classic_link *link, rj_error *err)
 
 rj_status rj_classic_finish(struct rj_classic_link *link, struct rj_frame *frame, rj_error *err)
 {
-    rj_frame_end(frame, RJ_NO_STR);
+    rj_frame_end_signed(frame, RJ_NO_STR, link->credentials);
     if (take_reply(link, err) != RJ_OK)
         return rj_error_wrap(err, RJ_EIO, "request %d", link->code);
     return RJ_OK;

@@ -4,10 +4,11 @@
 
 #include "common/json.h"
 #include "frontends/replication/channel.h"
-#include "remoting/frame.h"
+#include "remoting/signature.h"
 
 struct rj_classic_link {
     struct rj_channel channel;
+    const struct rj_credentials *credentials;
     int32_t opaque, code;    /* Of the last request. */
     struct rj_command reply; /* Good until the next one begins. */
 };

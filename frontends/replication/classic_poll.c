@@ -251,7 +251,8 @@ static rj_status find_address(struct rj_classic_poll *poll, rj_error *err)
 rj_status rj_classic_poll_open(struct rj_classic_poll *poll, struct rj_following *following,
                                rj_error *err)
 {
-    *poll = (struct rj_classic_poll){.following = following, .link.channel.fd = -1};
+    *poll = (struct rj_classic_poll){
+        .following = following, .link = {.channel.fd = -1, .credentials = following->credentials}};
     pthread_mutex_init(&poll->lock, NULL);
     RJ_TRY(rj_bell_open(&poll->bell, err));
     RJ_TRY(find_address(poll, err));

@@ -57,6 +57,7 @@ static int64_t try_master(struct rj_copier *copier, const struct rj_master_at *m
         .ha = ha,
         .store = core->store,
         .group = copier->group,
+        .credentials = setup->credentials,
         .term = master->term,
         .is_seated = master->is_seated,
         .channel.fd = -1,

@@ -2,6 +2,7 @@
 #ifndef RJ_REPLICATION_FOLLOW_H
 #define RJ_REPLICATION_FOLLOW_H
 
+#include "acl/credentials.h"
 #include "frontends/core/core.h"
 #include "frontends/replication/channel.h"
 #include "storage/mirror.h"
@@ -11,6 +12,7 @@ struct rj_following {
     rj_ha *ha;
     rj_store *store;
     const char *group; /* CLUSTER/BROKER */
+    const struct rj_credentials *credentials;
     char ha_address[RJ_ADDRESS_MAX_BYTES];
     char client_address[RJ_ADDRESS_MAX_BYTES]; /* The master's; empty unless a name server gave it.
                                                 */

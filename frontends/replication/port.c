@@ -107,6 +107,7 @@ static rj_status start_session(rj_port *port, int fd, const struct rj_address *p
                                    .ha = port->ha,
                                    .store = port->core->store,
                                    .group = port->group,
+                                   .peer = rj_address_host(peer),
                                    .follower.dismiss = dismiss};
     struct rj_address_text text;
     snprintf(serving->follower.member.address, RJ_ADDRESS_MAX_BYTES, "%s",

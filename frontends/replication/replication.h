@@ -3,6 +3,7 @@
 #ifndef RJ_REPLICATION_REPLICATION_H
 #define RJ_REPLICATION_REPLICATION_H
 
+#include "acl/credentials.h"
 #include "frontends/core/core.h"
 #include "remoting/address.h"
 
@@ -13,8 +14,9 @@ typedef struct rj_replication rj_replication;
 /* All of it is borrowed until the stop. The calls come from any thread. */
 struct rj_replication_setup {
     rj_core *core;
-    struct rj_address address; /* To listen on; with port 0, nothing does. */
-    const char *ha_address;    /* The same, as slaves dial it. */
+    struct rj_address address;                /* To listen on; with port 0, nothing does. */
+    const char *ha_address;                   /* The same, as slaves dial it. */
+    const struct rj_credentials *credentials; /* For requests to an Apache master. */
 
     /* These three must not block. The first tells name servers of a topic, or of the role and all
      * topics for RJ_NO_STR; the second asks them for the master. */

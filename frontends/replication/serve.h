@@ -14,6 +14,7 @@ struct rj_serving {
     const char *group; /* CLUSTER/BROKER */
     struct rj_channel channel;
     struct rj_follower follower; /* Its address is at first the one that it has dialled from. */
+    struct rj_host peer;
     bool compresses;
     int64_t sent; /* The log offset that goes next. */
 };

@@ -171,7 +171,7 @@ static void settle(struct message *message, bool commits)
 {
     struct rj_verdict verdict = {
         RJ_STR("p"), rj_str_of(message->key), message->log_offset, message->queue_offset, commits,
-        false};
+        false,       &rj_unrestricted_caller};
     int64_t faults = run.disk.faults, count = run.store->appended_count;
     bool surely_waits = message->end && !message->cancel_end && !message->was_committed &&
                         !message->is_doubtful &&
