@@ -19,6 +19,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Self
 
+from .accounts import Account
 from .waiting import DEADLINE_S, wait_until
 from .wire import Connection, as_text
 
@@ -106,6 +107,7 @@ class Server(Child):
         self.arguments: list[str] = []
         self.environment: dict[str, str] = {}
         self.wrapper: list[str] = []
+        self.account: Account | None = None  # For the connections that it hands out.
         self._ports = PortBlock()
         self.port = self._ports.first + 2
         self.address = f"127.0.0.1:{self.port}"
@@ -116,7 +118,7 @@ class Server(Child):
         return self._started().pid
 
     def connect(self, binary: bool = False) -> Connection:
-        return Connection(self.port, binary)
+        return Connection(self.port, binary).signing(self.account)
 
     def log(self) -> str:
         """What the latest start has written. The file at `log_path` has every start."""
@@ -277,7 +279,7 @@ class Broker(Server):
         return self.port + 2
 
     def connect_namesrv(self) -> Connection:
-        return Connection(self.namesrv_ports[0])
+        return Connection(self.namesrv_ports[0]).signing(self.account)
 
     def wait_ready(self) -> None:
         super().wait_ready()

@@ -15,6 +15,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
+from .accounts import Account
 from .codes import Request, Response
 from .records import Reader, Record, decode_records, encode_batch, encode_properties
 from .waiting import DEADLINE_S
@@ -291,6 +292,7 @@ class Connection:
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._stream = self.socket.makefile("rb")
         self._binary = binary
+        self.account: Account | None = None  # Signs the requests.
         self._last_opaque = 0
         # What arrived while something else was awaited.
         self.responses: dict[int, Command] = {}
@@ -306,6 +308,10 @@ class Connection:
         self._stream.close()
         self.socket.close()
 
+    def signing(self, account: Account | None) -> Self:
+        self.account = account
+        return self
+
     def write(self, data: bytes) -> None:
         self.socket.sendall(data)
 
@@ -316,6 +322,8 @@ class Connection:
     def submit(self, command: Command, oneway: bool = False) -> int:
         """Send a request without waiting, and return its opaque."""
         self._last_opaque += 1
+        if self.account:
+            command = replace(command, fields=self.account.sign(dict(command.fields), command.body))
         numbered = replace(
             command,
             opaque=self._last_opaque,

@@ -1,7 +1,5 @@
 """The C producer against Apache 4.9 behind ACL and mutual TLS, and beside the Java client."""
 
-import base64
-import hmac
 import random
 import socket
 import subprocess
@@ -10,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from support.accounts import Account
 from support.certificates import make_certificate
 from support.consumers import Consumer
 from support.mock import Mock, route
@@ -26,15 +25,6 @@ accounts:
 - {accessKey: limited, secretKey: s3cret-of-limited, defaultTopicPerm: DENY, topicPerms: [open=PUB]}
 """
 OPERATOR = {"accessKey": "operator", "secretKey": "s3cret-of-operator"}
-
-
-class SigningConnection(Connection):
-    def submit(self, command, oneway=False):
-        fields = {**command.fields, "AccessKey": OPERATOR["accessKey"]}
-        text = "".join(fields[key] for key in sorted(fields)).encode() + command.body
-        digest = hmac.digest(OPERATOR["secretKey"].encode(), text, "sha1")
-        fields["Signature"] = base64.b64encode(digest).decode()
-        return super().submit(replace(command, fields=fields), oneway)
 
 
 @pytest.fixture(scope="module")
@@ -58,7 +48,7 @@ def guarded(tmp_path_factory):
         broker = servers.broker([namesrv], start=False, aclEnable=True, **BROKER_SETTINGS)
         (broker.directory / "apache" / "conf").mkdir(parents=True)
         (broker.directory / "apache" / "conf" / "plain_acl.yml").write_text(ACL)
-        broker.connect = lambda: SigningConnection(broker.port)
+        broker.account = Account(OPERATOR["accessKey"], OPERATOR["secretKey"])
         for one in (namesrv, broker):
             one.environment = {"APACHE_JAVA_OPTS": " ".join(options)}
             one.start()
