@@ -57,6 +57,35 @@ void rj_ha_describe(rj_ha *ha, rj_offset_writer *put_offset, rj_buf *out)
     rj_json_close_object(out);
 }
 
+void rj_ha_each_slave(rj_ha *ha, rj_slave_visitor *visit, void *context)
+{
+    int64_t written = rj_store_log_state(ha->store).written;
+    pthread_mutex_lock(&ha->lock);
+    RJ_LIST_EACH (struct rj_follower, follower, &ha->followers, link)
+        visit(context, follower->member.address, RJ_MAX(0, written - follower->reported),
+              rj_acks_is_in_sync(ha, follower));
+    pthread_mutex_unlock(&ha->lock);
+}
+
+rj_status rj_ha_check_following(rj_ha *ha, int64_t lag_max_bytes, rj_error *err)
+{
+    pthread_mutex_lock(&ha->lock);
+    struct rj_upstream master = ha->upstream;
+    rj_error problem =
+        ha->problems[*ha->problems[RJ_PROBLEM_MASTER].text ? RJ_PROBLEM_MASTER : RJ_PROBLEM_ETCD];
+    pthread_mutex_unlock(&ha->lock);
+    if (!master.is_connected || !master.is_known)
+        return rj_error_set(err, RJ_EAGAIN, "this slave is not copying a master%s%s",
+                            *problem.text ? ": " : "", problem.text);
+    int64_t lag_bytes = master.end - rj_store_log_state(ha->store).written;
+    if (lag_bytes > lag_max_bytes)
+        return rj_error_set(err, RJ_EAGAIN, "this slave is %" PRId64 " bytes behind its master",
+                            lag_bytes);
+    return master.is_level
+               ? RJ_OK
+               : rj_error_set(err, RJ_EAGAIN, "this slave is behind in topics, groups or offsets");
+}
+
 bool rj_ha_lacks_history(rj_ha *ha)
 {
     struct rj_upstream master = rj_ha_upstream(ha);

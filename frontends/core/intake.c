@@ -86,6 +86,8 @@ static void answer(const struct rj_parcel *parcel, struct debt *debt, struct rj_
         receipt.unique_key = (rj_str){parcel->texts.data + debt->text_at, debt->key_size};
         receipt.topic = (rj_str){receipt.unique_key.data + debt->key_size, debt->topic_size};
     }
+    if (receipt.shortfall)
+        rj_meters_add(client->lane->core, RJ_COUNT_SENDS_UNSAFE, 1);
     if (!client->closed)
         client->lane->handler->on_stored(client, debt->ticket, &receipt);
     rj_client_release(client);
@@ -102,7 +104,8 @@ static struct rj_receipt receipt_of(const rj_core *core, const struct rj_parcel 
     /* Clients count the other answers as stored, and a successor may never have this message. */
     if (!is_confirmed && ha && ha->fails_over)
         return (struct rj_receipt){.refusal = RJ_REFUSED_UNAVAILABLE,
-                                   .why = "the in-sync replicas have not confirmed it in time"};
+                                   .why = "the in-sync replicas have not confirmed it in time",
+                                   .shortfall = RJ_SLAVE_TIMED_OUT};
     if (ha && debt->end_log_offset > ha->acked)
         return (struct rj_receipt){.shortfall =
                                        parcel->had_quorum ? RJ_SLAVE_TIMED_OUT : RJ_NO_SLAVE};
@@ -121,8 +124,6 @@ static void settle(rj_lane *lane, struct rj_parcel *parcel, const char *failure)
                            : receipt_of(lane->core, parcel, &debts[i]));
     }
     rj_meters_note_answered(lane->core, parcel->begun_ns, parcel->waiting_count);
-    if (parcel->end_log_offset > rj_store_confirmed(lane->core->store))
-        rj_meters_add(lane->core, RJ_COUNT_SENDS_UNSAFE, (int64_t)parcel->waiting_count);
     rj_list_remove(&parcel->link);
     lane->unconfirmed_bytes -= parcel->held_bytes;
     recycle(lane, parcel);

@@ -16,7 +16,7 @@ struct group_meter {
 /* Made when a topic is first used, and freed with it. */
 struct topic_meter {
     struct rj_topic_annex annex;
-    enum { ORDINARY, RETRIES, DEAD_LETTERS, TIMERS, SETTLED } purpose;
+    enum { ORDINARY, RETRIES, DEAD_LETTERS, TIMERS } purpose;
     pthread_mutex_t lock;
     struct rj_tally in, out;
     struct rj_flow arrivals[RJ_ARRIVAL_KINDS];
@@ -160,7 +160,6 @@ static struct topic_meter *meter_of(struct rj_topic *topic)
     meter->purpose = rj_str_starts_with(topic->name, RJ_RETRY_PREFIX)         ? RETRIES
                      : rj_str_starts_with(topic->name, RJ_DEAD_LETTER_PREFIX) ? DEAD_LETTERS
                      : rj_str_equal(topic->name, RJ_STR(RJ_TOPIC_TIMERS))     ? TIMERS
-                     : rj_str_equal(topic->name, RJ_STR(RJ_TOPIC_SETTLED))    ? SETTLED
                                                                               : ORDINARY;
     pthread_mutex_init(&meter->lock, NULL);
     struct rj_topic_annex *first = NULL;
@@ -173,7 +172,7 @@ static void count_in(rj_core *core, struct rj_topic *topic, enum rj_arrival arri
                      struct rj_flow flow)
 {
     struct topic_meter *meter = meter_of(topic);
-    if (!meter || meter->purpose == SETTLED)
+    if (!meter)
         return;
     if (meter->purpose != ORDINARY)
         rj_meters_add(core,
@@ -188,21 +187,23 @@ static void count_in(rj_core *core, struct rj_topic *topic, enum rj_arrival arri
     pthread_mutex_unlock(&meter->lock);
 }
 
-static enum rj_arrival arrival_by(rj_pending_id id)
-{
-    return rj_line_of(id) == RJ_LINE_HALVES ? RJ_ARRIVED_COMMITTED : RJ_ARRIVED_DELAYED;
-}
-
-/* A record that begins or ends a wait. One that does both has only been moved. */
+/* A record that begins or ends a wait. One that does both has only been moved, unless it is the
+ * commit of a half message that has a delay too. */
 static void count_waiter(rj_core *core, const struct rj_batch_item *item)
 {
     const struct rj_digest *digest = &item->digest;
-    if (digest->waits && digest->settles)
+    rj_pending_id id = digest->settles ? digest->settled_id : digest->waiting_id;
+    bool was_half = rj_line_of(id) == RJ_LINE_HALVES;
+    if (digest->waits && digest->settles &&
+        (!was_half || rj_line_of(digest->waiting_id) == RJ_LINE_HALVES))
         return;
-    count_in(core, item->topic, arrival_by(digest->waits ? digest->waiting_id : digest->settled_id),
+    if (rj_str_equal(item->topic->name, RJ_STR(RJ_TOPIC_SETTLED))) {
+        rj_meters_add(core, RJ_COUNT_ROLLBACKS, was_half);
+        return;
+    }
+    count_in(core, item->topic, was_half ? RJ_ARRIVED_COMMITTED : RJ_ARRIVED_DELAYED,
              (struct rj_flow){1, digest->entry.size_bytes});
-    if (digest->settles && rj_line_of(digest->settled_id) == RJ_LINE_TIMERS &&
-        !rj_str_equal(item->topic->name, RJ_STR(RJ_TOPIC_SETTLED)))
+    if (digest->settles && rj_line_of(id) == RJ_LINE_TIMERS)
         rj_meters_add(core, RJ_COUNT_TIMERS_DELIVERED, 1);
 }
 
@@ -327,7 +328,7 @@ static void visit_topic(const struct rj_topic *topic, double now_s, struct rj_me
     struct topic_meter *meter = meter_if_any(topic);
     pthread_mutex_lock(&meter->lock);
     struct rj_in_out traffic = read_topic(meter, now_s);
-    if (visit.topic && meter->purpose != SETTLED)
+    if (visit.topic)
         visit.topic(context, topic->name, &traffic, meter->arrivals);
     for (struct group_meter *group = meter->groups; group && visit.group; group = group->next) {
         struct rj_traffic out = rj_tally_read(&group->out, now_s);

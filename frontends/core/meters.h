@@ -24,6 +24,7 @@ enum rj_count {
     RJ_COUNT_SENDS_UNSAFE,  /* Stored, but not confirmed by the disk or the slaves in time. */
     RJ_COUNT_RETRIES,       /* Messages that have reached a retry topic. */
     RJ_COUNT_DEAD_LETTERS,
+    RJ_COUNT_ROLLBACKS,
     RJ_COUNT_TIMERS_SET,       /* Timed messages, */
     RJ_COUNT_TIMERS_DELIVERED, /* and those that fell due. */
     RJ_COUNT_KINDS,

@@ -38,6 +38,20 @@ static int64_t time_since(int64_t began_ms)
     return began_ms > 0 ? rj_monotonic_ms() - began_ms : 0;
 }
 
+int64_t rj_vitals_stall_ms(const rj_core *core)
+{
+    int64_t writing_ms = time_since(core->store->write_began_ms),
+            syncing_ms = time_since(core->store->sync_began_ms);
+    return RJ_MAX(writing_ms, syncing_ms);
+}
+
+rj_status rj_vitals_admit(rj_core *core, rj_error *err)
+{
+    RJ_TRY(rj_store_health(core->store, err));
+    RJ_TRY(rj_space_admit(core->store, err));
+    return log_may_grow(core->store, err);
+}
+
 static void count_waiters(rj_store *store, struct rj_vitals *out)
 {
     const struct rj_pending_set *set = &store->pending.set;
@@ -58,12 +72,11 @@ void rj_vitals_take(rj_core *core, struct rj_vitals *out)
                               .store_bytes = rj_space_store_bytes(store),
                               .unsynced_bytes = RJ_MAX(store->written - store->synced, 0),
                               .writing_ms = time_since(store->write_began_ms),
-                              .syncing_ms = time_since(store->sync_began_ms),
+                              .lost_count = store->unconsumed_deleted_count,
                               .log_disk = space_at(store, store->log_directory),
                               .queue_disk = space_at(store, store->queue_directory)};
     count_waiters(store, out);
     rj_error why;
-    if (rj_store_health(store, &why) != RJ_OK || rj_space_admit(store, &why) != RJ_OK ||
-        log_may_grow(store, &why) != RJ_OK)
+    if (rj_vitals_admit(core, &why) != RJ_OK)
         out->refusal = why;
 }

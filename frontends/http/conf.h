@@ -11,7 +11,10 @@
       .min = -1, .max = 65535) \
     X(TEXT, bind_host, "httpBindAddress", "127.0.0.1", "The address on which that port listens") \
     X(TEXT, allowed_hosts, "httpAllowedHosts", "", \
-      "Further host names by which that port may be asked for, separated by ','")
+      "Further host names by which that port may be asked for, separated by ','") \
+    X(INT, series_max, "metricsMaxSeries", "10000", \
+      "The most series of one metric; of more, those with the greatest values are given", \
+      .min = 10, .max = 1000000)
 /* clang-format on */
 
 struct rj_http_conf {

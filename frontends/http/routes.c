@@ -6,6 +6,9 @@
 #include "frontends/http/guards.h"
 
 static const struct rj_http_route routes[] = {
+    {"GET", "/healthz", rj_probe_alive, true},
+    {"GET", "/readyz", rj_probe_ready, true},
+    {"GET", "/metrics", rj_serve_metrics, false},
     {"GET", "/api/session", rj_api_session, false},
     {"GET", "/api/overview", rj_api_overview, false},
     {"GET", "/api/history", rj_api_history, false},

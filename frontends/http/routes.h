@@ -29,5 +29,10 @@ rj_route_handler rj_api_messages, rj_api_message, rj_api_trace;
 rj_route_handler rj_api_dead_letters, rj_api_resend;
 /* api_send.c */
 rj_route_handler rj_api_send;
+/* metrics.c */
+rj_route_handler rj_serve_metrics;
+/* probes.c */
+rj_route_handler rj_probe_alive, rj_probe_ready;
+rj_refusal rj_check_serving(const struct rj_http_setup *setup, rj_error *err); /* As /readyz. */
 
 #endif

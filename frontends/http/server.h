@@ -15,6 +15,8 @@ struct rj_http_setup {
     rj_core *core;
     const struct rj_http_conf *conf;
     int connections_max;
+    const _Atomic int *client_count;       /* Connections to the other ports, */
+    int clients_max;                       /* and their limit. */
     const char *advertised_host, *address; /* Where clients are sent, without and with the port. */
     const char *(*language_name)(int language);
     bool (*is_routable)(void *context);

@@ -267,6 +267,8 @@ static rj_status start_http(struct broker *broker, rj_error *err)
     struct rj_http_setup setup = {.core = broker->core,
                                   .conf = conf,
                                   .connections_max = broker->http_connections,
+                                  .client_count = &broker->admission.population,
+                                  .clients_max = broker->admission.limit,
                                   .advertised_host = broker->settings.native.advertised_host,
                                   .address = broker->address.text,
                                   .language_name = rj_language_name,

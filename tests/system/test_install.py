@@ -70,6 +70,7 @@ def test_these_files_are_installed_and_no_others(installed):
         *(installed.lib / "pkgconfig" / f"{name}.pc" for name in LIBRARIES),
         installed.sysconf / "ramjet" / "broker.conf",
         installed.data / "bash-completion" / "completions" / "ramjet",
+        installed.data / "ramjet" / "alerts.yml",
         *(installed.man / "man1" / f"{page}.1" for page in man_pages(installed)),
     }
 
