@@ -1,12 +1,12 @@
 import { get } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { ago, count, DASH, plural, sentence, time } from "../lib/format.js";
+import { count, DASH, plural } from "../lib/format.js";
 import { href } from "../lib/route.js";
 import { badge, card, emptyState, notice, pageHeader, tiles, topicLink } from "../ui/blocks.js";
 import { button } from "../ui/controls.js";
 import { live } from "../ui/live.js";
 import { openReset } from "../ui/reset.js";
-import { bars, figures, table } from "../ui/table.js";
+import { ages, bars, figures, minor, table } from "../ui/table.js";
 import { lettersLink } from "./groups.js";
 
 const QUEUES_SHOWN = 500;
@@ -14,12 +14,12 @@ const QUEUES_SHOWN = 500;
 const isRetryTopic = (topic) => topic.startsWith("%RETRY%");
 
 function subscriptions(member) {
-  return member.subscriptions.map(({ topic, type, expression }) =>
+  return member.subscriptions.map(({ topic, type, expression, error }) =>
     h(
       "div.subscription",
       topicLink(topic),
       type === "SQL92" && badge("info", "SQL"),
-      h("code", expression),
+      error ? badge("bad", "Malformed") : h("code", expression),
     ),
   );
 }
@@ -29,9 +29,9 @@ function membersCard(members) {
     refused ? badge("bad", "Refused") : broadcast ? badge("info", "Broadcast") : "Clustering";
   const columns = [
     { label: "Client", kind: "name", cell: (member) => member.clientId },
-    { label: "Address", kind: "tight", cell: (member) => member.address },
-    { label: "Language", kind: "tight", cell: (member) => member.language ?? DASH },
-    { label: "Mode", kind: "tight", cell: mode },
+    minor({ label: "Address", kind: "tight", cell: (member) => member.address }),
+    minor({ label: "Language", kind: "tight", cell: (member) => member.language ?? DASH }),
+    minor({ label: "Mode", kind: "tight", cell: mode }),
     { label: "Subscriptions", kind: "name", cell: subscriptions },
   ];
   const content = members.length
@@ -51,13 +51,9 @@ function queuesCard({ queues, queuesCut }) {
   const columns = [
     { label: "Topic", kind: "name", cell: (queue) => topicLink(queue.topic) },
     figures("Queue", "queueId"),
-    figures("Group's offset", "offset"),
-    figures("Queue's end", "maxOffset"),
-    {
-      label: "Oldest waiting",
-      kind: "number",
-      cell: ({ oldestMs }) => h("span", { title: time(oldestMs) }, ago(oldestMs)),
-    },
+    minor(figures("Group's offset", "offset")),
+    minor(figures("Queue's end", "maxOffset")),
+    minor(ages("Oldest waiting", "oldestMs")),
     bars("Lag", "lag", rows, { tone: "violet" }),
   ];
   const all = `${queuesCut ? "the first " : ""}${plural(queues.length, "queue")}`;
@@ -88,13 +84,13 @@ export function groupPage({ params: { name }, session, signal }) {
         h(
           "div.problems",
           { "data-key": "warnings" },
-          group.warnings.map((warning) => notice("warn", sentence(warning))),
+          group.warnings.map((warning) => notice("warn", "Warning", warning)),
         ),
       tiles([
         { label: "Lag", value: count(group.lag), note: "messages waiting" },
         { label: "Members", value: count(group.memberCount), note: "connected" },
         { label: "Dead letters", value: lettersLink(group), note: "not resent" },
-        { label: "Retries", value: count(group.retryMax), note: "before a message is dead" },
+        { label: "Retries", value: count(group.retryMax), note: "for each message" },
       ]),
       membersCard(group.members),
       queuesCard(group),

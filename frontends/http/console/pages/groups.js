@@ -3,7 +3,7 @@ import { count, plural } from "../lib/format.js";
 import { href } from "../lib/route.js";
 import { badge, groupLink, none, pageHeader } from "../ui/blocks.js";
 import { directory, nameColumn } from "../ui/directory.js";
-import { bars, figures } from "../ui/table.js";
+import { bars, figures, minor } from "../ui/table.js";
 
 function status({ memberCount, warnings }) {
   if (warnings?.length) return badge("warn", plural(warnings.length, "warning"));
@@ -20,8 +20,8 @@ export function groupsPage(visit) {
   const columns = (rows) => [
     nameColumn("Group", groupLink),
     { label: "Status", kind: "tight", order: "warnings", cell: status },
-    figures("Members", "memberCount"),
-    { label: "Dead letters", kind: "number", order: "deadLetters", cell: lettersLink },
+    minor(figures("Members", "memberCount")),
+    minor({ label: "Dead letters", kind: "number", order: "deadLetters", cell: lettersLink }),
     bars("Lag", "lag", rows, { tone: "violet" }),
   ];
   const whenEmpty = "A group appears when its first consumer connects.";

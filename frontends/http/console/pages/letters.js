@@ -4,13 +4,29 @@ import { get, post } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { count, plural, sentence } from "../lib/format.js";
 import { href } from "../lib/route.js";
-import { badge, card, emptyState, groupLink, notice, pageHeader } from "../ui/blocks.js";
+import {
+  badge,
+  card,
+  emptyState,
+  groupLink,
+  none,
+  notice,
+  pageHeader,
+  topicLink,
+} from "../ui/blocks.js";
 import { askFirst, button } from "../ui/controls.js";
+import { LAST_LIMIT as ALL_GROUPS } from "../ui/directory.js";
 import { live } from "../ui/live.js";
 import { messageTable } from "../ui/message-table.js";
 
 const FIRST_LIMIT = 50;
 const LAST_LIMIT = 500;
+
+const ORIGIN = {
+  label: "First sent to",
+  kind: "short",
+  cell: ({ properties: { RETRY_TOPIC } }) => (RETRY_TOPIC ? topicLink(RETRY_TOPIC) : none()),
+};
 
 /** @param {import("../main.js").Visit} visit */
 export function lettersPage({ params: { group }, signal }) {
@@ -20,12 +36,11 @@ export function lettersPage({ params: { group }, signal }) {
   let isResending = false;
 
   async function load() {
-    const { groups } = await get("dead-letters", {}, signal);
+    const { groups } = await get("dead-letters", { search: group, limit: ALL_GROUPS }, signal);
     const queue = groups.find(({ name }) => name === group);
-    return {
-      ...queue,
-      ...(queue && (await get("messages", { topic: queue.topic, limit }, signal))),
-    };
+    // The list also leaves out a group that is unknown or not permitted, and this fails for those.
+    if (!queue) return get("group", { name: group }, signal);
+    return { ...queue, ...(await get("messages", { topic: queue.topic, limit }, signal)) };
   }
 
   async function resend(total, offsetIds) {
@@ -107,7 +122,7 @@ export function lettersPage({ params: { group }, signal }) {
         h("h2", `${count(waiting)} waiting, ${count(resent)} resent`),
         h("div.actions", aside),
       ),
-      messageTable(messages, { before, after }),
+      messageTable(messages, { before, place: [ORIGIN], after }),
       h("footer", `${plural(messages.length, "letter")}, newest first`, next && older),
     );
   }

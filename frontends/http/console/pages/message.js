@@ -20,6 +20,7 @@ import { keysOf } from "../ui/message-table.js";
 import { traceCard } from "../ui/trace.js";
 
 const INTERVAL_MS = 5000;
+const AMONG_DETAILS = ["KEYS", "TAGS", "UNIQ_KEY"];
 
 function identifier(label, id) {
   return [label, id && h("span.copyable", h("code", id), copyButton(`Copy the ${label}`, id))];
@@ -35,14 +36,14 @@ function detailsCard(message) {
     facts([
       ["Topic", topicLink(topic)],
       ["Position", `Queue ${message.queueId}, offset ${count(message.queueOffset)}`],
-      ["Tag", message.tag && badge("plain", message.tag)],
+      ["Tag", message.tag],
       ["Keys", keys.length > 0 && keys],
       identifier("Message id", message.id),
       identifier("Offset id", message.offsetId),
       ["Sent", preciseTime(message.bornMs)],
       ["Sent from", message.bornHost],
       ["Stored", preciseTime(message.storeMs)],
-      ["Size on disk", bytes(message.storedBytes)],
+      ["Body, as stored", bytes(message.storedBytes)],
       ["Retries", message.retries > 0 && message.retries],
       ["Dead letter", message.resent != null && (message.resent ? "Resent" : "Waiting")],
     ]),
@@ -50,10 +51,9 @@ function detailsCard(message) {
 }
 
 function propertiesCard({ properties = {} }) {
-  const pairs = Object.entries(properties).map(([name, value]) => [
-    h("code", name),
-    h("code", value),
-  ]);
+  const pairs = Object.entries(properties)
+    .filter(([name]) => !AMONG_DETAILS.includes(name))
+    .map(([name, value]) => [h("code", name), h("code", value)]);
   return pairs.length > 0 && card({ title: "Properties" }, facts(pairs));
 }
 

@@ -8,9 +8,10 @@ import { segments } from "../ui/controls.js";
 import { nameColumn } from "../ui/directory.js";
 import { live } from "../ui/live.js";
 import { diskPercent, problems } from "../ui/problems.js";
-import { bars, figures, table } from "../ui/table.js";
+import { bars, figures, minor, table } from "../ui/table.js";
 
-const MINUTES = ["5", "15", "60"];
+const MINUTES = ["1", "5", "15"]; // The broker keeps no more.
+const USUAL_MINUTES = "5";
 const MINUTE_MS = 60_000;
 const LEADERS = 5;
 const WARNED_GROUPS = 3;
@@ -32,7 +33,7 @@ const CHARTS = [
     lines: [
       { label: "Send, median", member: "sendP50Ms", tone: "info" },
       { label: "Send, p99", member: "sendP99Ms", tone: "violet" },
-      { label: "Flush", member: "flushMs", tone: "teal" },
+      { label: "Flush, median", member: "flushMs", tone: "teal" },
     ],
   },
   {
@@ -72,7 +73,7 @@ function headlines(overview, latest = {}) {
     },
     {
       label: "Stored",
-      value: bytes(overview.storeBytes),
+      value: bytes(overview.logBytes),
       note: `in ${plural(overview.topics, "topic")}`,
     },
     {
@@ -96,7 +97,7 @@ function leaderCards([{ topics }, { groups }]) {
     "div.pair",
     leaders("Busiest topics", "topics", topics, [
       nameColumn("Topic", topicLink),
-      figures("Messages", "messages"),
+      minor(figures("Messages", "messages")),
       bars("In/s", "inRate", topics, { format: format.rate }),
     ]),
     leaders("Groups furthest behind", "groups", groups, [
@@ -111,16 +112,15 @@ function leaderCards([{ topics }, { groups }]) {
 export function overviewPage({ params, session, signal }) {
   const charts = CHARTS.map((spec) => chart({ ...spec, signal }));
   const about = h("span", session.cluster);
-  let minutes = MINUTES.includes(params.minutes) ? params.minutes : MINUTES[0];
+  let minutes = MINUTES.includes(params.minutes) ? params.minutes : USUAL_MINUTES;
   let samples = [];
 
+  // One request at a time, since the broker takes few connections and a browser keeps each open.
   async function load() {
-    const [overview, history, replication, { groups }] = await Promise.all([
-      get("overview", {}, signal),
-      get("history", { since: samples.at(-1)?.timeMs }, signal),
-      get("replicas", {}, signal),
-      get("groups", { order: "warnings", limit: WARNED_GROUPS }, signal),
-    ]);
+    const overview = await get("overview", {}, signal);
+    const replication = await get("replicas", {}, signal);
+    const { groups } = await get("groups", { order: "warnings", limit: WARNED_GROUPS }, signal);
+    const history = await get("history", { since: samples.at(-1)?.timeMs }, signal);
     samples = extended(samples, history.samples);
     return { overview, replication, groups };
   }
@@ -131,10 +131,14 @@ export function overviewPage({ params, session, signal }) {
     patch(about, parts.filter(Boolean).join(" · "));
 
     const toMs = samples.at(-1)?.timeMs ?? Date.now();
-    const fromMs = toMs - minutes * MINUTE_MS;
-    const shown = samples
-      .filter((sample) => sample.timeMs >= fromMs)
-      .map((sample) => ({ ...overview.disk, ...sample }));
+    // A broker that has just started fills the charts with what it has.
+    const knownMs = Math.max(MINUTE_MS, toMs - (samples[0]?.timeMs ?? toMs));
+    const fromMs = toMs - Math.min(minutes * MINUTE_MS, knownMs);
+    // An empty sample carries the watermarks to the left edge.
+    const shown = [
+      { timeMs: fromMs - 1 },
+      ...samples.filter((sample) => sample.timeMs >= fromMs),
+    ].map((sample) => ({ ...overview.disk, ...sample }));
     for (const each of charts) each.draw(shown, fromMs, toMs);
 
     return [
@@ -146,11 +150,10 @@ export function overviewPage({ params, session, signal }) {
   const status = live({ signal, load, render });
   const lists = live({
     signal,
-    load: () =>
-      Promise.all([
-        get("topics", { order: "inRate", limit: LEADERS }, signal),
-        get("groups", { order: "lag", limit: LEADERS }, signal),
-      ]),
+    load: async () => [
+      await get("topics", { order: "inRate", limit: LEADERS }, signal),
+      await get("groups", { order: "lag", limit: LEADERS }, signal),
+    ],
     render: leaderCards,
   });
   const range = segments({

@@ -2,15 +2,16 @@ import { get } from "../lib/api.js";
 import { bytes, count, role, sentence } from "../lib/format.js";
 import { badge, card, emptyState, facts, notice, pageHeader, tiles } from "../ui/blocks.js";
 import { live } from "../ui/live.js";
-import { bars, figures, table } from "../ui/table.js";
+import { bars, figures, minor, table } from "../ui/table.js";
 
 function slavesCard({ replicas = [] }) {
   const state = ({ inSync }) => (inSync ? badge("good", "In sync") : badge("warn", "Behind"));
+  const protocol = (replica) => (replica.protocol === "classic" ? "Apache" : "Ramjet");
   const columns = [
-    { label: "Address", kind: "name", cell: (replica) => replica.address },
-    { label: "State", cell: state },
-    { label: "Protocol", cell: ({ protocol }) => (protocol === "classic" ? "Apache" : "Ramjet") },
-    figures("Log offset", "logOffset"),
+    { label: "Address", kind: "tight", cell: (replica) => replica.address },
+    { label: "State", kind: "tight", cell: state },
+    minor({ label: "Protocol", cell: protocol }),
+    minor(figures("Log offset", "logOffset")),
     bars("Behind by", "lagBytes", replicas, { format: bytes, tone: "warn" }),
   ];
   const content = replicas.length

@@ -18,7 +18,11 @@ function propertyRow() {
   const row = h(
     "div.property",
     input("propertyName", { placeholder: "Name", "aria-label": "Property's name", required: true }),
-    input("propertyValue", { placeholder: "Value", "aria-label": "Property's value" }),
+    input("propertyValue", {
+      placeholder: "Value",
+      "aria-label": "Property's value",
+      required: true,
+    }),
     iconButton("close", "Remove the property", () => row.remove()),
   );
   return row;
@@ -96,7 +100,7 @@ export function sendPage({ params, signal }) {
     h(
       "div.fields",
       field("Tag", input("tag", { placeholder: "None" })),
-      field("Keys", input("keys", { placeholder: "Parted by spaces" })),
+      field("Keys", input("keys", { placeholder: "Separated by spaces" })),
     ),
     h(
       "div.fields",

@@ -1,27 +1,33 @@
 import { get } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { ago, count, rate, time } from "../lib/format.js";
+import { count, plural, rate } from "../lib/format.js";
 import { href } from "../lib/route.js";
 import { card, emptyState, groupLink, pageHeader, tiles } from "../ui/blocks.js";
 import { linkButton } from "../ui/controls.js";
 import { nameColumn } from "../ui/directory.js";
 import { live } from "../ui/live.js";
-import { bars, figures, table } from "../ui/table.js";
+import { ages, bars, figures, minor, table } from "../ui/table.js";
 import { access, queueCounts } from "./topics.js";
 
+const QUEUES_SHOWN = 500;
+
 function queuesCard(queues) {
+  const isCut = queues.length > QUEUES_SHOWN;
+  const rows = isCut
+    ? queues.toSorted((a, b) => b.messages - a.messages).slice(0, QUEUES_SHOWN)
+    : queues;
   const columns = [
     { label: "Queue", cell: (queue) => queue.queueId },
-    figures("First offset", "minOffset"),
-    figures("Next offset", "maxOffset"),
-    {
-      label: "Last message",
-      kind: "number",
-      cell: ({ lastMs }) => h("span", { title: time(lastMs) }, ago(lastMs)),
-    },
-    bars("Messages", "messages", queues),
+    minor(figures("First offset", "minOffset")),
+    minor(figures("Next offset", "maxOffset")),
+    ages("Last message", "lastMs"),
+    bars("Messages", "messages", rows),
   ];
-  return card({ title: "Queues" }, table({ columns, rows: queues, key: (queue) => queue.queueId }));
+  return card(
+    { title: "Queues" },
+    table({ columns, rows, key: (queue) => queue.queueId }),
+    isCut && h("footer", `The ${QUEUES_SHOWN} fullest, of ${plural(queues.length, "queue")}`),
+  );
 }
 
 function groupsCard(groups) {

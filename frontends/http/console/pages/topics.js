@@ -1,7 +1,7 @@
 import { rate } from "../lib/format.js";
 import { badge, none, pageHeader, topicLink } from "../ui/blocks.js";
 import { directory, nameColumn } from "../ui/directory.js";
-import { bars, figures } from "../ui/table.js";
+import { bars, figures, minor } from "../ui/table.js";
 
 export function access({ readable, writable }) {
   if (readable && writable) return none("Read and write");
@@ -17,10 +17,10 @@ export function queueCounts({ readQueues, writeQueues }) {
 export function topicsPage(visit) {
   const columns = (rows) => [
     nameColumn("Topic", topicLink),
-    { label: "Access", kind: "tight", cell: access },
-    { label: "Queues", kind: "number", cell: queueCounts },
+    minor({ label: "Access", kind: "tight", cell: access }),
+    minor({ label: "Queues", kind: "number", cell: queueCounts }),
     figures("In/s", "inRate", rate),
-    figures("Out/s", "outRate", rate),
+    minor(figures("Out/s", "outRate", rate)),
     bars("Messages", "messages", rows),
   ];
   const whenEmpty = "Create one with “ramjet topic create”, or send to it.";

@@ -1,8 +1,8 @@
 // A message's body: as text, as indented JSON, or in hex.
 
 import { fill, h } from "../lib/dom.js";
-import { bytes } from "../lib/format.js";
-import { card, emptyState } from "./blocks.js";
+import { bytes, sentence } from "../lib/format.js";
+import { card, emptyState, notice } from "./blocks.js";
 import { copyButton, iconButton, segments } from "./controls.js";
 
 const HEX_MAX_BYTES = 64 << 10;
@@ -57,11 +57,15 @@ function download(name, data) {
   URL.revokeObjectURL(address);
 }
 
+function extent({ bodyBytes, bodyError, storedBytes, compression }, shownBytes) {
+  const wholeBytes = bodyError ? storedBytes : bodyBytes;
+  const whole = wholeBytes == null ? "a body too large to measure" : bytes(wholeBytes);
+  const part = shownBytes === wholeBytes ? whole : `The first ${bytes(shownBytes)} of ${whole}`;
+  return compression && !bodyError ? `${part}, expanded from ${compression}` : part;
+}
+
 export function bodyCard(message) {
-  const { body, bodyBase64, bodyBytes, bodyCut, bodyError } = message;
-  if (bodyError) {
-    return card({ title: "Body" }, emptyState("warn", "It cannot be expanded", bodyError));
-  }
+  const { body, bodyBase64, bodyCut, bodyError } = message;
   if (!body && !bodyBase64) return card({ title: "Body" }, emptyState("messages", "It is empty"));
 
   const data = body
@@ -79,12 +83,7 @@ export function bodyCard(message) {
     const shown = mode === "hex" ? data.subarray(0, HEX_MAX_BYTES) : data;
     view.dataset.mode = mode;
     fill(view, mode === "hex" ? hexDump(shown) : mode === "json" ? indented(body) : body);
-    fill(
-      footer,
-      shown.length < bodyBytes && `The first ${bytes(shown.length)} of `,
-      bytes(bodyBytes),
-      message.compression && `, expanded from ${message.compression}`,
-    );
+    fill(footer, extent(message, shown.length));
   }
 
   const [[chosen]] = options;
@@ -92,7 +91,11 @@ export function bodyCard(message) {
   const aside = [
     body && !bodyCut && copyButton("Copy the body", body),
     !bodyCut && iconButton("download", "Download the body", () => download(message.offsetId, data)),
-    segments({ name: "view", label: "Show the body as", options, chosen, onchange: show }),
+    options.length > 1 &&
+      segments({ name: "view", label: "Show the body as", options, chosen, onchange: show }),
   ];
-  return card({ title: "Body", aside }, view, footer);
+  return [
+    bodyError && notice("warn", "The body is damaged", sentence(bodyError)),
+    card({ title: "Body", aside }, view, footer),
+  ];
 }

@@ -11,7 +11,7 @@ import { live } from "./live.js";
 import { table } from "./table.js";
 
 const FIRST_LIMIT = 200;
-const LAST_LIMIT = 5000;
+export const LAST_LIMIT = 5000;
 
 export function nameColumn(label, link) {
   const cell = ({ name, system }) => [link(name), system && [" ", badge("plain", "system")]];

@@ -32,9 +32,9 @@ function replicaProblem({ role, connected, replicas = [] }) {
 }
 
 function groupProblem({ name, warnings }) {
-  const more = warnings.length > 1 ? ` And ${count(warnings.length - 1)} more.` : "";
+  const more = warnings.length > 1 ? ` (and ${count(warnings.length - 1)} more)` : "";
   const action = linkButton("Open group", href("group", { name }));
-  return notice("warn", `Group ${name}`, sentence(warnings[0]) + more, action);
+  return notice("warn", `Group ${name}`, warnings[0] + more, action);
 }
 
 export function problems(overview, replication, groups) {

@@ -1,5 +1,5 @@
 import { h } from "../lib/dom.js";
-import { count } from "../lib/format.js";
+import { ago, count, time } from "../lib/format.js";
 import { bar } from "./blocks.js";
 import { icon } from "./icons.js";
 
@@ -31,6 +31,17 @@ export function table({ columns, rows, key, ordering }) {
   const cells = (row) => shown.map(({ cell, kind }) => h("td", { class: kind }, cell(row)));
   const lines = rows.map((row) => h("tr", { "data-key": key(row) }, cells(row)));
   return h("div.table", h("table", h("thead", h("tr", headings)), h("tbody", lines)));
+}
+
+/** The same column, left out on a narrow screen. */
+export function minor(column) {
+  return { ...column, kind: `${column.kind ?? ""} minor` };
+}
+
+/** A column of how long ago one member's times were. */
+export function ages(label, member) {
+  const cell = (row) => h("span", { title: time(row[member]) }, ago(row[member]));
+  return { label, kind: "number", cell };
 }
 
 /** A column of one member's figures. */
