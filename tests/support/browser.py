@@ -3,6 +3,7 @@
 import os
 import shutil
 from collections.abc import Callable
+from datetime import datetime
 from typing import Any, Self, TypeVar
 
 from selenium import webdriver
@@ -12,6 +13,9 @@ from selenium.webdriver.chrome.service import Service
 from .waiting import wait_until
 
 T = TypeVar("T")
+
+# Another site's name, which leads to loopback.
+FOREIGN_HOST = "elsewhere.test"
 
 _FLAGS = (
     "--headless",
@@ -25,7 +29,7 @@ _FLAGS = (
     "--disable-quic",
     "--disable-sync",
     "--no-proxy-server",
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+    f"--host-resolver-rules=MAP {FOREIGN_HOST} 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 )
 
 # While a dialog is open, a user reaches nothing else.
@@ -37,9 +41,23 @@ return [...scope.querySelectorAll(selector)].find((element) =>
     [element.innerText?.trim().split("\\n")[0], element.ariaLabel].includes(text));
 """
 
-_ROWS = """
-return [...document.querySelectorAll(`${arguments[0]} tbody tr`)].map((row) =>
-    [...row.cells].map((cell) => cell.textContent));
+_COLUMN = """
+const [within, label] = arguments;
+const heading = [...document.querySelectorAll(`${within} th`)].find((each) =>
+    each.textContent === label);
+const rows = heading?.closest("table").tBodies[0].rows ?? [];
+return [...rows].map((row) => row.cells[heading.cellIndex].textContent);
+"""
+
+_PICK = """
+const [{control}, value] = arguments;
+control.value = value;
+control.dispatchEvent(new Event("input", {bubbles: true}));
+"""
+
+_FACTS = """
+return [...document.querySelectorAll(`${arguments[0]} dt`)].map((name) =>
+    [name.textContent, name.nextSibling.textContent]);
 """
 
 
@@ -90,9 +108,13 @@ class Browser:
     def text(self, within: str = "body") -> str:
         return str(self.run("return document.querySelector(arguments[0])?.innerText ?? ''", within))
 
-    def rows(self, within: str = "main") -> list[list[str]]:
-        """The texts of the cells of the tables there."""
-        return list(self.run(_ROWS, within))
+    def column(self, label: str, within: str = "main") -> list[str]:
+        """The texts under that heading, in the first table there that has it."""
+        return list(self.run(_COLUMN, within, label))
+
+    def facts(self, within: str = "main") -> dict[str, str]:
+        """The named values there: the figures of tiles, and lists of details."""
+        return dict(self.run(_FACTS, within))
 
     def wait(self, what: str, probe: Callable[[], T | None]) -> T:
         try:
@@ -104,10 +126,11 @@ class Browser:
         for text in texts:
             self.wait(repr(text), lambda text=text: text in self.text(within))  # type: ignore[misc]
 
-    def wait_rows(self, count: int, within: str = "main") -> list[list[str]]:
-        return self.wait(
-            f"{count} rows", lambda: rows if len(rows := self.rows(within)) == count else None
-        )
+    def wait_column(self, label: str, texts: list[str], within: str = "main") -> None:
+        self.wait(f"{texts} under {label!r}", lambda: self.column(label, within) == texts)
+
+    def wait_facts(self, facts: dict[str, str], within: str = "main") -> None:
+        self.wait(str(facts), lambda: facts.items() <= self.facts(within).items())
 
     def find(self, text: str, selector: str = "a, button, label, input") -> Any:
         """The usable element with that text or label, or None."""
@@ -129,3 +152,9 @@ class Browser:
         control = self.run("return arguments[0].control ?? arguments[0]", found)
         control.clear()
         control.send_keys(text)
+
+    def pick_time(self, label: str, time_ms: int) -> None:
+        """The keys that a field for a time takes depend on the locale, so none are pressed."""
+        found = self.wait(f"the field {label!r}", lambda: self.find(label, "label"))
+        local = datetime.fromtimestamp(time_ms // 1000).isoformat()
+        self.run(_PICK, found, local)

@@ -3,9 +3,9 @@
 import { fill, h } from "../lib/dom.js";
 import { bytes, sentence } from "../lib/format.js";
 import { card, emptyState, notice } from "./blocks.js";
-import { copyButton, iconButton, segments } from "./controls.js";
+import { button, copyButton, iconButton, segments } from "./controls.js";
 
-const HEX_MAX_BYTES = 64 << 10;
+const FIRST_BYTES = 64 << 10; // A browser takes seconds to lay out much more.
 const COLOURED_MAX_TOKENS = 20_000;
 const INDENT_MAX_LEVELS = 40;
 const JSON_TOKEN = /"[^"\\]*(?:\\.[^"\\]*)*"|\{\s*\}|\[\s*\]|[{}[\],:]|[^\s{}[\],:]+/g;
@@ -51,6 +51,13 @@ function hexDump(data) {
   return lines.join("\n");
 }
 
+/** As a stream, so that a character that is cut in two is left out. */
+function decoded(data) {
+  return new TextDecoder("utf-8", { ignoreBOM: true }).decode(data, { stream: true });
+}
+
+const VIEWS = { text: decoded, json: (data) => indented(decoded(data)), hex: hexDump };
+
 function download(name, data) {
   const address = URL.createObjectURL(new Blob([data], { type: "application/octet-stream" }));
   h("a", { href: address, download: name }).click();
@@ -79,11 +86,15 @@ export function bodyCard(message) {
   const view = h("pre.body", { tabindex: 0 });
   const footer = h("footer");
 
-  function show(mode) {
-    const shown = mode === "hex" ? data.subarray(0, HEX_MAX_BYTES) : data;
+  function show(mode, isWhole = mode === "json") {
+    const shown = isWhole ? data : data.subarray(0, FIRST_BYTES);
     view.dataset.mode = mode;
-    fill(view, mode === "hex" ? hexDump(shown) : mode === "json" ? indented(body) : body);
-    fill(footer, extent(message, shown.length));
+    fill(view, VIEWS[mode](shown));
+    fill(
+      footer,
+      extent(message, shown.length),
+      shown.length < data.length && button("Show more", () => show(mode, true)),
+    );
   }
 
   const [[chosen]] = options;
