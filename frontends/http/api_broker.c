@@ -28,6 +28,7 @@ rj_refusal rj_api_session(struct rj_exchange *exchange)
 /* Of what users have made. */
 struct census {
     rj_core *core;
+    const struct rj_caller *caller;
     int64_t topics, groups, consumers, dead_letters;
 };
 
@@ -47,7 +48,9 @@ static void count_group(void *context, rj_str name)
 {
     struct census *census = context;
     census->groups += !rj_groups_is_built_in(name);
-    census->dead_letters += rj_dead_letters_count(census->core, name).waiting;
+    /* They call for action, so only those count that the caller can act on. */
+    if (!rj_access_subscribe(census->caller, RJ_NO_STR, name, NULL))
+        census->dead_letters += rj_dead_letters_count(census->core, name).waiting;
     (void)rj_members_each(census->core, name, count_member, &census->consumers, NULL);
 }
 
@@ -75,7 +78,7 @@ static void put_store(rj_store *store, rj_buf *out)
 rj_refusal rj_api_overview(struct rj_exchange *exchange)
 {
     rj_core *core = exchange->core;
-    struct census census = {.core = core};
+    struct census census = {.core = core, .caller = &exchange->caller};
     rj_store_each_topic(core->store, RJ_NO_STR, count_topic, &census);
     RJ_REQUIRE(rj_refusal_of(rj_groups_each(core, count_group, &census, &exchange->err)));
     pthread_mutex_lock(&core->groups_lock);

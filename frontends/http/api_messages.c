@@ -140,6 +140,7 @@ rj_refusal rj_api_message(struct rj_exchange *exchange)
 
 /* Events are written as they are found, and put in order afterwards. */
 struct timeline {
+    const struct rj_caller *caller;
     rj_buf texts, events;
 };
 
@@ -152,6 +153,9 @@ struct placed_event {
 static void note_event(void *context, const struct rj_trace_event *event)
 {
     struct timeline *timeline = context;
+    if (rj_str_starts_with(event->type, RJ_STR("Sub")) &&
+        rj_access_subscribe(timeline->caller, RJ_NO_STR, event->group, NULL))
+        return;
     rj_buf *out = &timeline->texts;
     struct placed_event placed = {event->time_ms, event->stage, out->size, 0};
     rj_json_begin(out);
@@ -182,7 +186,7 @@ static int by_time(const void *a, const void *b)
 static rj_refusal put_trace(struct rj_exchange *exchange, const struct rj_record *record)
 {
     rj_buf *out = &exchange->out;
-    struct timeline timeline = {0};
+    struct timeline timeline = {.caller = &exchange->caller};
     rj_refusal refusal = rj_trace_each(
         exchange->core, rj_properties_find(record->properties, RJ_PROPERTY_UNIQUE_KEY), note_event,
         &timeline, &exchange->err);

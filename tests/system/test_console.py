@@ -10,6 +10,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from support.accounts import OPERATOR, Account, write_rules
 from support.browser import FOREIGN_HOST, Browser
 from support.codes import Request
 from support.records import log_offset_of
@@ -394,6 +395,93 @@ def test_every_page_fits_a_phone(visit, broker, client):
         shown = "return document.querySelector('.card') && !document.querySelector('.loading')"
         page.wait(route, partial(page.run, shown))
         assert page.run("return document.documentElement.scrollWidth") <= 360, route
+
+
+CLERK = Account("clerk", "sécret: 密码")
+
+
+@pytest.fixture
+def guarded(ramjet, tmp_path):
+    """A broker on which CLERK may read the topic "t" as the group "g", and write to "inbox"."""
+    rules = CLERK.entry(topicPerms=["t=SUB", "inbox=PUB"], groupPerms=["g=SUB"])
+    broker = ramjet.broker(traceTopicEnable=True, **write_rules(tmp_path / "acl.yml", rules))
+    broker.account = OPERATOR
+    with broker.connect() as client:
+        for topic in ("t", "inbox", "payroll"):
+            client.create_topic(topic)
+        for group in ("g", "auditors"):
+            join(client, "one", group)
+            give_up(client, group, group.encode())
+    return broker
+
+
+def sign_in(page, account):
+    page.type("Access key", account.key)
+    page.type("Secret key", account.secret)
+    page.click("Sign in")
+
+
+def test_signing_in_and_out(visit, guarded, tmp_path):
+    page = visit(guarded, "topics")
+    sign_in(page, Account(OPERATOR.key, "wrong"))
+    page.wait_text("Not signed in")
+    sign_in(page, OPERATOR)
+    page.wait_column("Topic", ["inbox", "payroll", "t"])
+    page.driver.refresh()
+    page.wait_text("operator · admin", "payroll")
+    page.click("Sign out")
+    page.wait_text("Access key")
+    assert "payroll" not in page.driver.page_source
+    page.driver.refresh()
+
+    sign_in(page, CLERK)
+    page.wait_column("Topic", ["inbox", "t"])
+    write_rules(tmp_path / "acl.yml")
+    page.wait_text("Access key")
+
+
+def test_an_account_sees_and_does_only_what_it_may(visit, guarded):
+    with guarded.connect() as client:
+        secret, traced = store(client, b"salary", "payroll"), store(client, b"m", UNIQ_KEY="U1")
+        client.commit_offset("g", "t", 0, 1)
+        write_trace(client, "U1", "g", "auditors")
+        page = visit(guarded)
+        sign_in(page, CLERK)
+        page.wait_text("1 dead letter waiting")
+        page.wait_column("Group", ["g"])
+        page.open(f"message?id={traced}")
+        page.wait_text("Sent", "Consuming failed", within=card("Trace"))
+        page.wait_text("Not yet")
+        assert "auditors" not in page.text()
+
+        for route in (
+            "topic?name=payroll",
+            "messages?topic=inbox",
+            f"message?id={secret}",
+            "group?name=auditors",
+            "letters?group=auditors",
+        ):
+            page.open("send")
+            page.wait_text("Nothing sent yet")
+            page.open(route)
+            page.wait_text("Not permitted")
+
+        page.open("group?name=g")
+        page.wait_facts({"Lag": "2"})
+        assert not page.find("Reset offsets")
+        page.click("1")
+        page.click("Resend all waiting")
+        page.click("Resend")
+        page.wait_text("Resent 1 dead letter")
+
+        page.open("send")
+        page.type("Body", "hello")
+        page.type("Queue", "1")
+        for topic, outcome in (("t", "The send failed"), ("inbox", "The message is stored")):
+            page.type("Topic", topic)
+            page.click("Send", "button")
+            page.wait_text(outcome)
+        assert (bodies(client, "t", 1), bodies(client, "inbox", 1)) == ([], [b"hello"])
 
 
 SEND_FROM_A_PAGE = """

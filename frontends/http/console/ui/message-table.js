@@ -23,7 +23,7 @@ function size({ bodyBytes, storedBytes, compression }) {
 
 function storedLink({ offsetId, storeMs }) {
   const [day, clock] = preciseTime(storeMs).split(" ");
-  return h("a", { href: href("message", { id: offsetId }) }, h("span.minor", `${day} `), clock);
+  return h("a", { href: href("message", { id: offsetId }) }, h("span.day", `${day} `), clock);
 }
 
 const POSITION = [figures("Queue", "queueId"), figures("Offset", "queueOffset")];
