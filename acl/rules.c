@@ -70,10 +70,7 @@ rj_status rj_rules_add_account(struct rj_rules *rules, rj_str access_key, struct
 
 void rj_rules_remove_account(struct rj_rules *rules, struct rj_account *account)
 {
-    for (enum rj_scope scope = 0; scope < RJ_SCOPE_COUNT; scope++) {
-        RJ_HASH_EACH (struct rj_permission, permission, account->permissions[scope])
-            rj_account_forget(account, scope, permission);
-    }
+    rj_account_forget_all(account);
     rj_allow_list_free(&account->addresses);
     RJ_ASSERT(rules->accounts);
     HASH_DEL(rules->accounts, account);
@@ -143,4 +140,13 @@ void rj_account_forget(struct rj_account *account, enum rj_scope scope,
     RJ_ASSERT(account->permissions[scope]);
     HASH_DEL(account->permissions[scope], permission);
     free(permission);
+}
+
+void rj_account_forget_all(struct rj_account *account)
+{
+    for (enum rj_scope scope = 0; scope < RJ_SCOPE_COUNT; scope++) {
+        account->default_rights[scope] = 0;
+        RJ_HASH_EACH (struct rj_permission, permission, account->permissions[scope])
+            rj_account_forget(account, scope, permission);
+    }
 }

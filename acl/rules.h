@@ -57,5 +57,6 @@ rj_status rj_account_permit(struct rj_account *account, enum rj_scope scope, rj_
                             int rights, rj_error *err);
 void rj_account_forget(struct rj_account *account, enum rj_scope scope,
                        struct rj_permission *permission);
+void rj_account_forget_all(struct rj_account *account); /* Its defaults too. */
 
 #endif

@@ -53,7 +53,11 @@ static rj_refusal permit(const struct rj_call *call, const json_t *json, const c
 static rj_refusal join_consumers(struct rj_call *call, rj_str client_id, const json_t *consumer,
                                  rj_error *err)
 {
-    RJ_REQUIRE(permit(call, consumer, "groupName", "subscriptionDataSet", err));
+    if (permit(call, consumer, "groupName", "subscriptionDataSet", err)) {
+        rj_log_limited(&call->core->setup.logger, &call->core->complaints, RJ_LOG_WARN,
+                       "client %.*s is denied: %s", RJ_SHOW(client_id), err->text);
+        return RJ_REFUSED_PERMISSION;
+    }
     rj_buf subscriptions = {0};
     size_t i;
     const json_t *each;
@@ -115,9 +119,8 @@ static void join_each(struct rj_call *call, const json_t *body, const char *key,
     json_array_foreach (json_object_get(body, key), i, each) {
         rj_error why;
         rj_refusal refusal = join_one(call, client_id, each, &why);
-        /* The core has logged a conflict, and a denied group's other requests are logged. Clients
-         * learn the broker's version, which some pulls need, only from a heartbeat that succeeds:
-         * so one with other groups does. */
+        /* A conflict or a denial has been logged. Clients learn the broker's version, which some
+         * pulls need, only from a heartbeat that succeeds: so one with other groups does. */
         bool is_barred = refusal == RJ_REFUSED_PERMISSION;
         if (is_barred && json_array_size(json_object_get(body, key)) > 1)
             continue;

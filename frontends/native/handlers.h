@@ -46,6 +46,11 @@ rj_handler rj_handle_put_topic, rj_handle_delete_topic, rj_handle_topic, rj_hand
     rj_handle_put_group, rj_handle_delete_group, rj_handle_group, rj_handle_all_groups,
     rj_handle_get_settings, rj_handle_update_settings;
 
+/* accounts.c */
+rj_handler rj_handle_create_user, rj_handle_update_user, rj_handle_delete_user, rj_handle_user,
+    rj_handle_all_users, rj_handle_put_policies, rj_handle_delete_policies, rj_handle_policies,
+    rj_handle_all_policies;
+
 /* replicas.c */
 rj_handler rj_handle_replica_status, rj_handle_promote;
 

@@ -14,7 +14,7 @@ from support.consumers import Consumer
 from support.mock import Mock, route
 from support.producers import Failed, Producer
 from support.servers import APACHE, SOURCE_DIR, Servers
-from support.wire import Connection, as_text, pull_request
+from support.wire import as_text, pull_request
 from system.test_client_producer import BROKER_SETTINGS, Cluster, TestSending
 
 __all__ = ["TestSending"]
