@@ -43,9 +43,9 @@ struct rj_in_out {
 };
 
 struct rj_in_out rj_meters_of_broker(rj_core *core);
-/* These two give zeros for what is unknown or has been idle. A topic's `out` is of all groups. */
-struct rj_in_out rj_meters_of_topic(rj_core *core, rj_str topic);
-struct rj_traffic rj_meters_of_group(rj_core *core, rj_str group, rj_str topic);
+/* `name` is a topic's, whose `out` is of all groups. Zeros for what is unknown or has been idle. */
+struct rj_in_out rj_meters_of_topic(rj_core *core, rj_str name);
+struct rj_traffic rj_meters_of_group(rj_core *core, rj_str group, rj_str name);
 
 /* How a message came to be in its topic. */
 enum rj_arrival { RJ_ARRIVED_AT_ONCE, RJ_ARRIVED_DELAYED, RJ_ARRIVED_COMMITTED, RJ_ARRIVAL_KINDS };

@@ -11,6 +11,7 @@ import pytest
 
 from support.codes import Request, Response
 from support.load import Load
+from support.metrics import Scrape
 from support.records import log_offset_of
 from support.waiting import wait_until
 from support.wire import heartbeat_request, pull_request, request, send_request
@@ -156,6 +157,7 @@ def test_a_quiet_queue_outlives_its_messages(ramjet):
             connection.send("busy", bytes(SEGMENT_BYTES // 3))
         wait_until("the quiet queue to expire", lambda: minimum(connection) == 7)
     broker.wait_logged("deleting 7 unconsumed messages of quiet")
+    assert Scrape(broker).value("ramjet_unconsumed_deleted_messages_total") >= 7
     for stop in broker.kill, broker.stop:
         stop()
         with broker.start().connect() as connection:

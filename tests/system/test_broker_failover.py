@@ -14,6 +14,7 @@ from support.replica_groups import bodies, flip_byte, numbered, send
 from support.replicas import call, in_sync, paused, promote, status, wait_caught_up, wait_problem
 from support.waiters import arrived
 from support.waiting import wait_until
+from support.web import Web
 from support.wire import pull_request, send_request
 
 FIRST_SEGMENT = "commitlog/00000000000000000000"
@@ -129,6 +130,7 @@ def test_the_set_shrinks_in_etcd_first_and_never_below_two(etcd, ramjet):
     (slave,) = (broker for broker in trio.running() if broker is not master)
     slave.kill()
     wait_problem(master, "minInSyncReplicas")
+    assert "minInSyncReplicas" in Web(master.http_port).get("/readyz").error(503)
     assert call(master, send_request("t", b"m")).code == Response.SERVICE_NOT_AVAILABLE
     assert trio.seated() == {master.address, slave.address}
     assert len(bodies(master)) == 3

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import pytest
@@ -9,6 +10,7 @@ import pytest
 from support.accounts import OPERATOR, Account, write_rules
 from support.codes import Request, Response
 from support.metrics import Scrape, promtool
+from support.replica_groups import flip_byte
 from support.replicas import ha_address, paused, wait_caught_up
 from support.servers import SOURCE_DIR
 from support.waiters import (
@@ -274,6 +276,40 @@ def test_failed_writes_are_counted_and_are_no_traffic(ramjet, faults):
         assert client.call(send_request("t", b"x")).code != Response.SUCCESS
     scrape = Scrape(broker)
     assert (scrape.value("ramjet_failed_writes_total"), scrape.value(IN)) == (4, 1)
+
+
+def test_a_damaged_record_shows_and_costs_only_the_age_of_its_lag(broker, client):
+    client.send("t", b"x" * 1000)
+    client.commit_offset("g", "t", 0, 0)
+    assert Scrape(broker).value("ramjet_log_damaged") == 0
+    flip_byte(broker.store / "commitlog" / ("0" * 20), 500)
+    scrape = wait_for(broker, "ramjet_log_damaged", 1)
+    assert (scrape.value(LAG), scrape.series(AGE)) == (1, [])
+    assert scrape.value("ramjet_omitted_series") == 1
+
+
+def test_no_count_is_lost_while_scrapes_and_deletions_go_on(broker, client):
+    def work(number):
+        with broker.connect() as connection:
+            for turn in range(20):
+                own, group = f"own{number}", f"g{number}"
+                connection.pipeline(send_request(topic, b"x") for topic in ("t", own) * 10)
+                for topic in ("t", own):
+                    connection.call(pull_request(topic, group=group, count=5, commit=1)).ok()
+                if turn % 5 == 0:
+                    connection.call(request(Request.DELETE_TOPIC_IN_BROKER, topic=own)).ok()
+                    connection.call(request(Request.DELETE_SUBSCRIPTIONGROUP, groupName=group)).ok()
+
+    with ThreadPoolExecutor() as pool:
+        workers = [pool.submit(work, number) for number in range(3)]
+        while not all(worker.done() for worker in workers):
+            Scrape(broker)
+        for worker in workers:
+            worker.result()
+    scrape = Scrape(broker)
+    assert scrape.value(IN, topic="t") == 3 * 20 * 10
+    assert scrape.value("ramjet_received_messages_total") == 3 * 20 * 20
+    assert scrape.value("ramjet_pulled_messages_total") == 3 * 20 * 10
 
 
 def test_a_disk_that_hangs_shows_while_it_does_and_afterwards(ramjet, faults):
