@@ -4,8 +4,8 @@
 
 #include "acl/rules.h"
 
-/* Adds what one file has. An error names the line and the cause, and quotes nothing; after one,
- * `rules` are fit only to be released. */
+/* Adds what one file has. `err` is required. It names the line and the cause, and quotes nothing;
+ * after an error, `rules` are fit only to be released. */
 rj_status rj_rules_read(struct rj_rules *rules, rj_str text, size_t file_index, rj_error *err);
 
 /* Adds a file that reads as `rules`. */

@@ -325,6 +325,27 @@ static rj_status read_documents(struct reader *reader, yaml_parser_t *parser, rj
     return RJ_OK;
 }
 
+/* These are hard to see, and YAML may stumble only on the line after them. */
+static void name_lookalike(const struct reader *reader, rj_str text)
+{
+    static const struct {
+        const char *bytes, *name;
+    } lookalikes[] = {
+        {"\t", "a tab"}, {"\u00A0", "a no-break space"}, {"\uFF1A", "a full-width colon"}};
+    rj_str line;
+    for (size_t number = 0; number <= reader->line && rj_str_split(&text, RJ_STR("\n"), &line);
+         number++) {
+        for (size_t i = 0; number + 1 >= reader->line && i < RJ_COUNT(lookalikes); i++) {
+            if (!memmem(line.data, line.size, lookalikes[i].bytes, strlen(lookalikes[i].bytes)))
+                continue;
+            rj_error cause = *reader->err;
+            rj_error_format(reader->err, "%s; line %zu has %s", cause.text, number + 1,
+                            lookalikes[i].name);
+            return;
+        }
+    }
+}
+
 static rj_status make_pass(struct reader *reader, rj_str text,
                            rj_status (*pass)(struct reader *, yaml_parser_t *, rj_str))
 {
@@ -334,7 +355,10 @@ static rj_status make_pass(struct reader *reader, rj_str text,
     yaml_parser_set_input_string(&parser, (const unsigned char *)text.data, text.size);
     rj_status rc = pass(reader, &parser, text);
     yaml_parser_delete(&parser);
-    return rc == RJ_OK ? RJ_OK : rj_error_wrap(reader->err, rc, "line %zu", reader->line + 1);
+    if (rc == RJ_OK)
+        return RJ_OK;
+    name_lookalike(reader, text);
+    return rj_error_wrap(reader->err, rc, "line %zu", reader->line + 1);
 }
 
 rj_status rj_rules_read(struct rj_rules *rules, rj_str text, size_t file_index, rj_error *err)

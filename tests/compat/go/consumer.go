@@ -31,6 +31,7 @@ var (
 func (r request) consumerOptions() []consumer.Option {
 	return []consumer.Option{
 		consumer.WithNsResolver(r.resolver()),
+		consumer.WithCredentials(r.Credentials),
 		consumer.WithInstance(r.Name),
 		consumer.WithGroupName(r.Group),
 	}

@@ -40,6 +40,7 @@ type request struct {
 	Trace     bool
 	Retries   *int32
 	Hurried   bool
+	primitive.Credentials
 
 	Mode     string
 	Messages []outgoing
@@ -156,7 +157,7 @@ func (r request) resolver() primitive.NsResolver {
 }
 
 func (r request) traceConfig() *primitive.TraceConfig {
-	return &primitive.TraceConfig{Resolver: r.resolver()}
+	return &primitive.TraceConfig{Resolver: r.resolver(), Credentials: r.Credentials}
 }
 
 func unknown(name string) error {

@@ -45,6 +45,7 @@ func (s namedOrNext) Select(m *primitive.Message, queues []*primitive.MessageQue
 func (r request) producerOptions() []producer.Option {
 	options := []producer.Option{
 		producer.WithNsResolver(r.resolver()),
+		producer.WithCredentials(r.Credentials),
 		producer.WithInstanceName(r.Name),
 		producer.WithGroupName(r.Group),
 		producer.WithSendMsgTimeout(timeout),

@@ -1,6 +1,8 @@
 import com.alibaba.fastjson.JSONObject;
 import java.util.Objects;
 import java.util.concurrent.atomic.AtomicInteger;
+import org.apache.rocketmq.acl.common.AclClientRPCHook;
+import org.apache.rocketmq.acl.common.SessionCredentials;
 import org.apache.rocketmq.client.ClientConfig;
 import org.apache.rocketmq.client.consumer.MessageSelector;
 import org.apache.rocketmq.client.impl.MQClientManager;
@@ -31,6 +33,11 @@ abstract class Endpoint {
                 rebalanceNotices.incrementAndGet();
             } else if (options.getBooleanValue("binary")) {
                 request.setSerializeTypeCurrentRPC(SerializeType.ROCKETMQ);
+            }
+            if (options.containsKey("accessKey")) {
+                var credentials = new SessionCredentials(options.getString("accessKey"),
+                    options.getString("secretKey"), options.getString("securityToken"));
+                new AclClientRPCHook(credentials).doBeforeRequest(address, request);
             }
         }
 
