@@ -164,6 +164,7 @@ def test_topics_and_their_queues(visit, broker, client):
     page.wait_column("Lag", ["3"])
     page.open("topic?name=archive")
     page.wait_text("The 500 fullest, of 600 queues")
+    assert page.find("Browse messages") and not page.find("Send a message")
     page.open("topic?name=absent")
     page.wait_text("Not found", "absent does not exist")
 

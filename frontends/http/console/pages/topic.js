@@ -1,5 +1,5 @@
 import { get } from "../lib/api.js";
-import { h } from "../lib/dom.js";
+import { h, patch } from "../lib/dom.js";
 import { count, plural, rate } from "../lib/format.js";
 import { href } from "../lib/route.js";
 import { card, emptyState, groupLink, pageHeader, tiles } from "../ui/blocks.js";
@@ -52,12 +52,20 @@ function render(topic) {
 
 /** @param {import("../main.js").Visit} visit */
 export function topicPage({ params: { name }, signal }) {
-  const actions = [
-    linkButton("Browse messages", href("messages", { topic: name }), "search"),
-    linkButton("Send a message", href("send", { topic: name }), "send"),
-  ];
+  const actions = h("div.actions");
+
+  async function load() {
+    const topic = await get("topic", { name }, signal);
+    patch(
+      actions,
+      linkButton("Browse messages", href("messages", { topic: name }), "search"),
+      topic.writable && linkButton("Send a message", href("send", { topic: name }), "send"),
+    );
+    return topic;
+  }
+
   return [
     pageHeader({ title: name, parent: ["Topics", href("topics")], actions }),
-    live({ signal, load: () => get("topic", { name }, signal), render }).element,
+    live({ signal, load, render }).element,
   ];
 }

@@ -73,7 +73,7 @@ export function chart({ title, lines, format, least, most, signal }) {
     {
       width: 0,
       height: HEIGHT,
-      padding: [10, 20, 0, 0],
+      padding: [10, 28, 0, 0],
       legend: { show: false },
       cursor: { y: false, drag: { x: false }, sync: { key: "history" }, points: { size: 6 } },
       scales: {
