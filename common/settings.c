@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "common/properties.h"
 
@@ -159,7 +160,7 @@ static rj_status apply_second_file(rj_settings *settings, const struct rj_settin
 {
     const struct rj_setting *naming = rj_settings_find(settings, rj_str_of(spec->second_file_key));
     const char *path = *(char **)((char *)naming->conf + naming->option->offset);
-    if (!*path)
+    if (!*path || (strcmp(path, naming->option->default_value) == 0 && access(path, R_OK) != 0))
         return RJ_OK;
     struct rj_properties file = {0};
     rj_status rc = parse_file(path, &file, err);

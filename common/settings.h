@@ -37,7 +37,8 @@ struct rj_settings_spec {
     enum rj_key_verdict (*judge)(rj_str key, rj_str value, const char **reason);
     /* Optional. The keys that `judge` knows, for suggestions: one for each index, then NULL. */
     const char *(*judged_key)(size_t index);
-    /* Optional. The key of a text that names a further file, which ranks last. */
+    /* Optional. The key of a text that names a further file, which ranks last. The file that is
+     * its default need not be there. */
     const char *second_file_key;
     /* Optional. Runs once all is read and before -p prints: checks, and computed defaults. */
     rj_status (*finish)(const rj_settings *settings, void *context, rj_error *err);
@@ -54,6 +55,9 @@ void rj_settings_free(rj_settings *settings);
 
 /* The -c file, or NULL. */
 const char *rj_settings_path(const rj_settings *settings);
+
+/* For `finish`: whether a line, variable or flag has set `key`. */
+bool rj_settings_is_given(const rj_settings *settings, const char *key);
 
 /* For `finish`: prefixes `err` with the line, variable or flag that set `key`, if one did. */
 void rj_settings_blame(const rj_settings *settings, const char *key, rj_error *err);

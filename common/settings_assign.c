@@ -27,6 +27,12 @@ static void locate(struct rj_origin origin, rj_error *err)
         rj_error_prefix(err, "%.*s: line %d", (int)origin.name.size, origin.name.data, origin.line);
 }
 
+bool rj_settings_is_given(const rj_settings *settings, const char *key)
+{
+    return rj_settings_find((rj_settings *)settings, rj_str_of(key))->origin.line !=
+           RJ_FROM_DEFAULT;
+}
+
 void rj_settings_blame(const rj_settings *settings, const char *key, rj_error *err)
 {
     for (size_t i = 0; i < settings->count; i++) {

@@ -24,7 +24,7 @@ enum { RJ_REPLICAS_MAX = 16 }; /* In one group, its master included. */
     X(TEXT, secret, "haSecret", "", "What master and slaves must both know; empty for none", \
       .is_secret = true) \
     X(BOOL, allows_classic, "haAllowClassic", "false", \
-      "Despite haSecret, replicate by Apache's protocol, which lets anyone in") \
+      "Despite haSecret or TLS, replicate by Apache's protocol, which has neither") \
     X(BOOL, compresses, "haCompress", "false", "On either side: send the log compressed with LZ4") \
     X(INT, copies_needed, "inSyncReplicas", "1", \
       "The copies that a SYNC_MASTER waits for, its own included; never fewer than 2", .min = 1, \

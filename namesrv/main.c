@@ -5,6 +5,7 @@
 #include "common/service.h"
 #include "common/settings.h"
 #include "namesrv/server.h"
+#include "remoting/tls_keeper.h"
 
 /* clang-format off */
 #define NAMESRV_OPTIONS(X)                                                                        \
@@ -23,6 +24,7 @@
 struct conf {
     NAMESRV_OPTIONS(RJ_OPTION_FIELD)
     struct rj_acl_conf acl;
+    struct rj_tls_server_conf tls;
     struct rj_address address;
 };
 
@@ -79,6 +81,8 @@ static const struct {
 
 static enum rj_key_verdict judge(rj_str key, rj_str value, const char **reason)
 {
+    if (rj_options_find(&rj_tls_client_options, key)) /* One tls.properties serves both programs. */
+        return RJ_KEY_IRRELEVANT;
     for (size_t i = 0; i < RJ_COUNT(irrelevant_keys); i++) {
         if (rj_str_equal(key, rj_str_of(irrelevant_keys[i])))
             return RJ_KEY_IRRELEVANT;
@@ -115,17 +119,21 @@ static rj_status resolve_address(const rj_settings *settings, void *context, rj_
 
 static rj_status finish(const rj_settings *settings, void *context, rj_error *err)
 {
-    RJ_TRY(resolve_address(settings, context, err));
-    return rj_acl_conf_finish(&((struct conf *)context)->acl, settings, err);
+    struct conf *conf = context;
+    RJ_TRY(resolve_address(settings, conf, err));
+    RJ_TRY(rj_acl_conf_finish(&conf->acl, settings, err));
+    return rj_tls_conf_finish(&conf->tls, NULL, settings, err);
 }
 
-static rj_status serve(const struct conf *conf, rj_acl *acl, const rj_logger *logger, rj_error *err)
+static rj_status serve(const struct conf *conf, rj_acl *acl, rj_tls_keeper *tls,
+                       const rj_logger *logger, rj_error *err)
 {
     struct rj_namesrv_setup setup = {
         .address = conf->address,
         .kv_path = conf->kv_path,
         .logger = *logger,
         .acl = acl,
+        .tls = rj_tls_keeper_source(tls, RJ_TLS_TO_ACCEPT),
         .idle_seconds = conf->idle_seconds > 0 ? (int)conf->idle_seconds : -1,
         .order_message_enable = conf->order_message_enable,
     };
@@ -148,7 +156,8 @@ int main(int argc, char **argv)
     rj_daemon_prepare();
     rj_logger logger = {.write = rj_log_to_stderr};
     struct conf conf;
-    const struct rj_settings_section sections[] = {{&table, &conf}, {&rj_acl_options, &conf.acl}};
+    const struct rj_settings_section sections[] = {
+        {&table, &conf}, {&rj_acl_options, &conf.acl}, {&rj_tls_server_options, &conf.tls}};
     struct rj_settings_spec spec = {
         .program = "ramjet-namesrv",
         .summary = "Tells RocketMQ clients which brokers have which topics.",
@@ -156,6 +165,7 @@ int main(int argc, char **argv)
         .section_count = RJ_COUNT(sections),
         .judge = judge,
         .judged_key = judged_key,
+        .second_file_key = RJ_TLS_FILE_KEY,
         .finish = finish,
         .context = &conf,
     };
@@ -164,10 +174,14 @@ int main(int argc, char **argv)
     rj_error err;
     rj_status rc = rj_settings_load(&spec, argc, argv, &logger, &settings, &run, &err);
     rj_acl *acl = NULL;
+    rj_tls_keeper *tls = NULL;
     if (rc == RJ_OK && run)
         rc = rj_acl_open(&conf.acl, &logger, &acl, &err);
     if (rc == RJ_OK && run)
-        rc = serve(&conf, acl, &logger, &err);
+        rc = rj_tls_keeper_start(&conf.tls, NULL, logger, &tls, &err);
+    if (rc == RJ_OK && run)
+        rc = serve(&conf, acl, tls, &logger, &err);
+    rj_tls_keeper_stop(tls);
     rj_acl_close(acl);
     if (rc != RJ_OK)
         rj_log(&logger, RJ_LOG_ERROR, "%s", err.text);

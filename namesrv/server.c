@@ -58,6 +58,7 @@ static rj_status start(rj_namesrv *server, const struct rj_namesrv_setup *setup,
     struct rj_conn_conf conf = {
         .handler = &rj_namesrv_handler,
         .owner = server,
+        .layers = setup->tls,
         .frame_max_bytes = RJ_FRAME_MAX_BYTES,
         .idle_seconds = setup->idle_seconds ? RJ_MAX(setup->idle_seconds, 0) : DEFAULT_IDLE_SECONDS,
     };

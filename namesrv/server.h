@@ -16,6 +16,7 @@ struct rj_namesrv_setup {
     rj_logger logger;
     struct rj_admission *admission; /* One of its own. Must outlive the server. */
     rj_acl *acl;                    /* No access control. Must outlive the server. */
+    struct rj_layer_source *tls;    /* Plain text only. Must outlive the server too. */
     int idle_seconds;               /* 120. Negative for never. */
     bool order_message_enable;      /* Routes carry their entry of ORDER_TOPIC_CONFIG. */
 };

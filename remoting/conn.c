@@ -1,4 +1,4 @@
-#include "remoting/conn.h"
+#include "remoting/conn_internal.h"
 
 #include <errno.h>
 #include <netinet/tcp.h>
@@ -82,7 +82,7 @@ void rj_conn_close(rj_conn *conn, const char *reason)
     touch(conn);
 }
 
-static void close_on_errno(rj_conn *conn, int errnum)
+void rj_conn_close_on_errno(rj_conn *conn, int errnum)
 {
     if (errnum == EAGAIN || errnum == EINTR || conn->closed)
         return;
@@ -90,19 +90,18 @@ static void close_on_errno(rj_conn *conn, int errnum)
     rj_conn_close(conn, NULL);
 }
 
-static void close_on_fault(rj_conn *conn, rj_status status, const char *reason)
+void rj_conn_close_on_fault(rj_conn *conn, rj_status status, const char *reason)
 {
     if (!conn->closed && conn->conf.handler->on_fault)
         conn->conf.handler->on_fault(conn, status, reason);
     rj_conn_close(conn, reason);
 }
 
-/* Tells the peer why, in case it listens, and closes. */
-static void reject(rj_conn *conn, struct rj_head head, const rj_error *why)
+void rj_conn_reject(rj_conn *conn, struct rj_head head, const rj_error *why)
 {
     head.flag = 0;
     rj_reply_plain(rj_conn_output(conn), &head, RJ_REPLY_SYSTEM_ERROR, why->text);
-    close_on_fault(conn, RJ_EPROTO, why->text);
+    rj_conn_close_on_fault(conn, RJ_EPROTO, why->text);
 }
 
 /* Handles the whole frames at the start of `data`, and returns how many bytes they took. */
@@ -116,11 +115,11 @@ static size_t deliver(rj_conn *conn, char *data, size_t size)
         if (frame_size > conn->conf.frame_max_bytes) {
             rj_error_format(&why, "a frame of %zu bytes is over the limit of %zu", frame_size,
                             conn->conf.frame_max_bytes);
-            reject(conn, (struct rj_head){0}, &why);
+            rj_conn_reject(conn, (struct rj_head){0}, &why);
         } else if (frame_size > size - used) {
             break;
         } else if (rj_command_decode(data + used, frame_size, &command, &why) != RJ_OK) {
-            reject(conn, command.head, &why);
+            rj_conn_reject(conn, command.head, &why);
         } else {
             conn->conf.handler->on_command(conn, &command);
             used += frame_size;
@@ -144,29 +143,9 @@ static void deliver_input(rj_conn *conn)
 static void close_on_failed_transfer(rj_conn *conn)
 {
     if (conn->layer && errno == EPROTO)
-        close_on_fault(conn, RJ_ENETWORK, conn->layer->failure.text);
+        rj_conn_close_on_fault(conn, RJ_ENETWORK, conn->layer->failure.text);
     else
-        close_on_errno(conn, errno);
-}
-
-static void open_up(rj_conn *conn)
-{
-    conn->connecting = false;
-    if (conn->conf.handler->on_open)
-        conn->conf.handler->on_open(conn);
-}
-
-static void shake_hands(rj_conn *conn)
-{
-    enum rj_handshake state = conn->layer->shake_hands(conn->layer);
-    ev_io_stop(conn->loop->ev, &conn->readable);
-    if (state == RJ_HANDSHAKE_DONE)
-        open_up(conn);
-    else if (state == RJ_HANDSHAKE_FAILED)
-        close_on_fault(conn, RJ_ENETWORK, conn->layer->failure.text);
-    else
-        ev_io_start(conn->loop->ev,
-                    state == RJ_HANDSHAKE_READS ? &conn->readable : &conn->writable);
+        rj_conn_close_on_errno(conn, errno);
 }
 
 static size_t receive(rj_conn *conn, char *into, size_t room)
@@ -225,11 +204,9 @@ static void on_readable(struct ev_loop *ev, ev_io *watcher, int events)
     (void)ev, (void)events;
     rj_conn *conn = RJ_CONTAINER(watcher, rj_conn, readable);
     touch(conn);
-    if (conn->connecting && !conn->closed) {
-        shake_hands(conn);
-        return;
-    }
-    if (!takes_commands(conn) || conn->backlog)
+    if (conn->connecting && !conn->closed)
+        rj_opening_go_on(conn);
+    if (conn->connecting || !takes_commands(conn) || conn->backlog)
         return;
     /* Nothing is sent before the turn ends, so small requests for large replies could pile up
      * any amount. The socket stays ready for the next turn. */
@@ -256,11 +233,9 @@ static void on_writable(struct ev_loop *ev, ev_io *watcher, int events)
     socklen_t size = sizeof errnum;
     getsockopt(watcher->fd, SOL_SOCKET, SO_ERROR, &errnum, &size);
     if (errnum != 0)
-        close_on_errno(conn, errnum);
-    else if (!conn->closed && conn->layer)
-        shake_hands(conn);
+        rj_conn_close_on_errno(conn, errnum);
     else if (!conn->closed)
-        open_up(conn);
+        rj_opening_go_on(conn);
 }
 
 static void send_output(rj_conn *conn)
@@ -300,6 +275,7 @@ static void tear_down(rj_conn *conn)
     rj_loop *loop = conn->loop;
     ev_io_stop(loop->ev, &conn->readable);
     ev_io_stop(loop->ev, &conn->writable);
+    rj_opening_end(conn);
     if (conn->layer)
         conn->layer->free(conn->layer);
     close(conn->readable.fd);
@@ -402,6 +378,8 @@ void rj_conns_sweep(rj_loop *loop)
     loop->favoured_seconds = blocks_others ? loop->favoured_seconds + 1 : 0;
 
     RJ_LIST_EACH (rj_conn, conn, &loop->conns, link) {
+        if (conn->connecting)
+            rj_opening_count_second(conn);
         bool waits_on_us = conn->holds > 0 || !rj_list_empty(&conn->starved_link);
         conn->quiet_seconds = waits_on_us ? 0 : conn->quiet_seconds + 1;
         conn->unread_seconds = unsent_bytes(conn) > 0 ? conn->unread_seconds + 1 : 0;
@@ -433,6 +411,7 @@ static rj_conn *conn_new(rj_loop *loop, int fd, const struct rj_address *peer,
     ev_io_init(&conn->writable, on_writable, fd, EV_WRITE);
     rj_list_init(&conn->touched_link);
     rj_list_init(&conn->starved_link);
+    rj_list_init(&conn->opening_link);
     rj_list_append(&loop->conns, &conn->link);
     touch(conn);
     return conn;
@@ -444,6 +423,10 @@ rj_status rj_conn_adopt(rj_loop *loop, int fd, const struct rj_address *peer,
     rj_conn *conn = conn_new(loop, fd, peer, conf);
     if (!conn)
         return rj_error_nomem(err);
+    if (conf->layers) {
+        conn->connecting = true;
+        ev_io_start(loop->ev, &conn->readable);
+    }
     if (conf->handler->on_open)
         conf->handler->on_open(conn);
     return RJ_OK;
@@ -473,8 +456,6 @@ rj_status rj_conn_dial(rj_loop *loop, const struct rj_address *peer,
 void rj_conn_wrap(rj_conn *conn, struct rj_layer *layer)
 {
     conn->layer = layer;
-    conn->connecting = true;
-    ev_io_start(conn->loop->ev, &conn->writable);
 }
 
 void rj_conn_hold(rj_conn *conn)

@@ -40,6 +40,8 @@ struct rj_conn_conf {
     size_t frame_max_bytes;
     int idle_seconds;        /* Closed after this long with no traffic; 0 for never. */
     _Atomic int *population; /* If set, lowered by one when the socket is closed. */
+    /* For accepted connections only. If set, a peer's first byte tells whether it wants one. */
+    struct rj_layer_source *layers;
     /* For clients, which bound their own output: if both ends stopped reading, neither would move.
      */
     bool reads_while_congested;
@@ -55,15 +57,16 @@ struct rj_conn {
 
     /* The rest belongs to remoting/. */
     struct rj_layer *layer;
-    bool connecting; /* Or in its layer's handshake. */
+    bool connecting; /* Or yet to show whether it wants a layer, or in that layer's handshake. */
     bool backlog;    /* `input` may hold whole frames. */
     bool congested;  /* An on_drain is owed. */
     int references;
     int holds;
     int quiet_seconds;  /* Since any byte moved. */
     int unread_seconds; /* Since the peer took any of its output. */
+    int handshake_seconds;
     ev_io readable, writable;
-    rj_list link, touched_link, starved_link;
+    rj_list link, touched_link, starved_link, opening_link;
     rj_buf input, output;
     size_t output_sent;
     size_t accounted_bytes;
@@ -77,9 +80,8 @@ rj_status rj_conn_adopt(rj_loop *loop, int fd, const struct rj_address *peer,
 rj_status rj_conn_dial(rj_loop *loop, const struct rj_address *peer,
                        const struct rj_conn_conf *conf, rj_conn **out, rj_error *err);
 
-/* Passes all traffic through `layer`, which the connection will free. Call it before any has moved:
- * right after dialling, or from the on_open of an accepted connection. The handshake ends with an
- * on_open. */
+/* Passes all traffic through `layer`, which the connection will free. Call it right after
+ * dialling. The handshake ends with an on_open. */
 void rj_conn_wrap(rj_conn *conn, struct rj_layer *layer);
 
 /* Where to write frames. They are sent at the end of the turn. */
@@ -112,5 +114,7 @@ void rj_conn_release(rj_conn *conn);
 /* For the loop. The first tells whether any handler ran. */
 bool rj_conns_finish_turn(rj_loop *loop);
 void rj_conns_sweep(rj_loop *loop);
+void rj_conns_shake_hands(rj_loop *loop);
+bool rj_conns_owe_handshakes(rj_loop *loop);
 
 #endif

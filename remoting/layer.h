@@ -6,6 +6,9 @@
 #include <sys/types.h>
 
 #include "common/error.h"
+#include "common/str.h"
+
+enum { RJ_TLS_FIRST_BYTE = 0x16 }; /* No frame is so long that it would begin with this. */
 
 enum rj_handshake {
     RJ_HANDSHAKE_DONE,
@@ -22,6 +25,14 @@ struct rj_layer {
     bool (*holds_input)(struct rj_layer *layer); /* That it has taken from the socket. */
     void (*free)(struct rj_layer *layer);        /* The socket is still open. */
     rj_error failure;
+};
+
+/* Makes layers for connected sockets, on any thread. */
+struct rj_layer_source {
+    /* `host` is the one that was dialled, if any. On failure `*out` is NULL. */
+    rj_status (*make)(struct rj_layer_source *source, int fd, rj_str host, struct rj_layer **out,
+                      rj_error *err);
+    bool is_required; /* Of peers that are accepted. */
 };
 
 #endif

@@ -38,7 +38,8 @@ static void on_before_sleep(struct ev_loop *ev, ev_prepare *watcher, int events)
 {
     (void)events;
     rj_loop *loop = RJ_CONTAINER(watcher, rj_loop, before_sleep);
-    if (finish_turn(loop))
+    rj_conns_shake_hands(loop);
+    if (finish_turn(loop) || rj_conns_owe_handshakes(loop))
         ev_async_send(ev, &loop->wakeup);
 }
 
@@ -81,6 +82,8 @@ rj_status rj_loop_new(rj_logger logger, rj_loop **out, rj_error *err)
     rj_list_init(&loop->conns);
     rj_list_init(&loop->touched);
     rj_list_init(&loop->starved);
+    rj_list_init(&loop->handshakes_wanted);
+    rj_list_init(&loop->handshakes_due);
     ev_async_init(&loop->wakeup, on_wakeup);
     ev_async_start(ev, &loop->wakeup);
     ev_prepare_init(&loop->before_sleep, on_before_sleep);

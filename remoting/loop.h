@@ -27,13 +27,16 @@ struct rj_loop {
     ev_prepare before_sleep;
     ev_timer sweep;
     rj_list conns;
-    rj_list touched;          /* Connections with something to do before the loop sleeps. */
-    rj_list starved;          /* Connections that wait for buffer memory. */
-    struct rj_conn *favoured; /* The one that may go over the budget, to finish its frame. */
-    int favoured_seconds;     /* Since it last came a good step closer to that. */
-    size_t buffered_bytes;    /* The capacity of all connections' buffers. */
-    size_t turn_bytes;        /* The output that this turn's reads have caused. */
-    char *scratch;            /* Where sockets are read to. */
+    rj_list touched;           /* Connections with something to do before the loop sleeps. */
+    rj_list starved;           /* Connections that wait for buffer memory. */
+    rj_list handshakes_wanted; /* Accepted connections that wait to begin theirs, */
+    rj_list handshakes_due;    /* and for its next step. */
+    int handshake_count;       /* Begun and not finished. */
+    struct rj_conn *favoured;  /* The one that may go over the budget, to finish its frame. */
+    int favoured_seconds;      /* Since it last came a good step closer to that. */
+    size_t buffered_bytes;     /* The capacity of all connections' buffers. */
+    size_t turn_bytes;         /* The output that this turn's reads have caused. */
+    char *scratch;             /* Where sockets are read to. */
     struct rj_pace pace;
     rj_log_limit complaints;
 };

@@ -91,7 +91,7 @@ def markdown(
     notes.append(f"Hardware: {machine}.")
     parts = (
         _figures_table(list(results.values())),
-        _checks_table(checks(results)),
+        checks_table(checks(results)),
         bullets(notes),
     )
     return "\n\n".join(filter(None, parts))
@@ -121,7 +121,7 @@ def _figures_table(results: Sequence[Result]) -> str:
     return table(["Median (least to most)", *(result.label for result in results)], rows)
 
 
-def _checks_table(all_checks: Sequence[Check]) -> str:
+def checks_table(all_checks: Sequence[Check]) -> str:
     def row(check: Check) -> list[str]:
         verdict = "**missed**" if check.missed else "met"
         target = ["", ""] if check.limit is None else [f"{check.limit:g}", verdict]

@@ -4,8 +4,6 @@
 
 static const char other_access_control[] =
     "Ramjet keeps its accounts in plain_acl.yml; remove the line, and set aclEnable=true";
-static const char no_tls[] =
-    "Ramjet has no TLS and would talk in the clear; remove the line to accept that";
 static const char no_such_guard[] =
     "Ramjet would serve the requests that this forbids; remove the line to accept that";
 static const char own_failover[] =
@@ -22,11 +20,6 @@ static const struct rule {
 } rules[] = {
     {"authenticationEnabled", "false", RJ_KEY_REFUSED, other_access_control},
     {"authorizationEnabled", "false", RJ_KEY_REFUSED, other_access_control},
-    {"useTLS", "false", RJ_KEY_REFUSED, no_tls},
-    {"tls.enable", "false", RJ_KEY_REFUSED, no_tls},
-    {"tls.server.mode", "disabled|permissive", RJ_KEY_REFUSED, no_tls},
-    {"tls.server.authClient", "false", RJ_KEY_REFUSED, no_tls},
-    {"tls.server.need.client.auth", "none|optional", RJ_KEY_REFUSED, no_tls},
     {"rejectPullConsumerEnable", "false", RJ_KEY_REFUSED, no_such_guard},
     {"allAckInSyncStateSet", "false", RJ_KEY_REFUSED, own_failover},
     {"enableControllerMode", "false", RJ_KEY_REFUSED, own_failover},

@@ -15,6 +15,7 @@
 #include "frontends/native/server.h"
 #include "frontends/replication/replication.h"
 #include "namesrv/server.h"
+#include "remoting/tls_keeper.h"
 #include "storage/set_aside.h"
 
 enum { OWN_DESCRIPTORS = 64, ROUTABLE_POLL_MS = 200, ROUTABLE_COMPLAINT_MS = 3000 };
@@ -25,6 +26,7 @@ struct broker {
     struct rj_broker_settings settings;
     rj_logger logger;
     struct rj_admission admission;
+    rj_tls_keeper *tls;
     int http_connections;
     struct rj_address bound, advertised;
     rj_path address, ha_address; /* With no brackets: clients split an address at its last colon. */
@@ -59,6 +61,7 @@ static rj_status start_native(struct broker *broker, rj_error *err)
                                     .settings = &broker->settings,
                                     .address = broker->bound,
                                     .admission = &broker->admission,
+                                    .tls = rj_tls_keeper_source(broker->tls, RJ_TLS_TO_ACCEPT),
                                     .promote = promote,
                                     .context = broker};
     RJ_TRY(rj_native_start(&setup, &broker->native, err));
@@ -88,6 +91,7 @@ static rj_status start_namesrv(struct broker *broker, rj_error *err)
         .logger = broker->logger,
         .admission = &broker->admission,
         .acl = broker->acl,
+        .tls = rj_tls_keeper_source(broker->tls, RJ_TLS_TO_ACCEPT),
     };
     rj_address_set_port(&setup.address, (int)conf->name_server_port);
     rj_status rc = rj_namesrv_start(&setup, &broker->namesrv, err);
@@ -171,6 +175,8 @@ static rj_status start_registrar(struct broker *broker, rj_error *err)
                                                       : settings->credentials,
         .interval_ms = settings->native.register_interval_ms,
         .logger = broker->logger,
+        .tls = rj_tls_keeper_source(broker->tls,
+                                    broker->namesrv ? RJ_TLS_TO_DIAL_SELF : RJ_TLS_TO_DIAL),
         .each_topic = each_route,
         .role = role_of,
         .on_master = on_master,
@@ -217,15 +223,19 @@ static void keep_role(void *context, enum rj_role role)
 
 static rj_status start_replication(struct broker *broker, rj_error *err)
 {
-    struct rj_replication_setup setup = {.core = broker->core,
-                                         .address = broker->bound,
-                                         .ha_address = broker->ha_address.text,
-                                         .credentials = &broker->settings.credentials,
-                                         .announce = announce_soon,
-                                         .seek_master = seek_master,
-                                         .restart = restart,
-                                         .keep_role = keep_role,
-                                         .context = broker};
+    struct rj_replication_setup setup = {
+        .core = broker->core,
+        .address = broker->bound,
+        .ha_address = broker->ha_address.text,
+        .credentials = &broker->settings.credentials,
+        .tls_for_slaves = rj_tls_keeper_source(broker->tls, RJ_TLS_TO_ACCEPT),
+        .tls_to_master = rj_tls_keeper_source(broker->tls, RJ_TLS_TO_DIAL_MASTER),
+        .tls_for_polls = rj_tls_keeper_source(broker->tls, RJ_TLS_TO_DIAL),
+        .announce = announce_soon,
+        .seek_master = seek_master,
+        .restart = restart,
+        .keep_role = keep_role,
+        .context = broker};
     rj_address_set_port(&setup.address, (int)RJ_MAX(broker->settings.ha.port, 0));
     return rj_replication_start(&setup, &broker->replication, err);
 }
@@ -435,6 +445,8 @@ static rj_status run(struct broker *broker, rj_error *err)
 {
     RJ_TRY(find_addresses(broker, err));
     RJ_TRY(rj_acl_open(&broker->settings.acl, &broker->logger, &broker->acl, err));
+    RJ_TRY(rj_tls_keeper_start(&broker->settings.tls_server, &broker->settings.tls_client,
+                               broker->logger, &broker->tls, err));
     for (bool is_stopped = false; !is_stopped;) {
         RJ_TRY(run_once(broker, &is_stopped, err));
         if (atomic_exchange(&broker->restart, NO_RESTART) == RESTART_EMPTY)
@@ -459,6 +471,7 @@ int main(int argc, char **argv)
     if (rc != RJ_OK)
         rj_log(&broker.logger, RJ_LOG_ERROR, "ramjet-broker: %s", err.text);
     rj_acl_close(broker.acl);
+    rj_tls_keeper_stop(broker.tls);
     rj_broker_settings_free(&broker.settings);
     return rc == RJ_OK ? EXIT_SUCCESS : EXIT_FAILURE;
 }

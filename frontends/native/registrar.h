@@ -4,6 +4,7 @@
 
 #include "acl/credentials.h"
 #include "common/log.h"
+#include "remoting/layer.h"
 #include "storage/topic_conf.h"
 
 typedef struct rj_registrar rj_registrar;
@@ -23,6 +24,7 @@ struct rj_registrar_conf {
     int64_t interval_ms;        /* Between refreshes: at most 60 s, and 30 s if zero. */
     struct rj_credentials credentials;
     rj_logger logger;
+    struct rj_layer_source *tls; /* Borrowed; NULL for plain text. */
     /* Visits every topic as it should appear in routes, or just `only` if that is not absent.
      * Called from the registrar's thread, once for each topic that it sends, so finding `only`
      * must be quick. It holds a lock, so `visit` must not wait. */

@@ -337,10 +337,29 @@ static void on_close(rj_conn *conn)
                                   : "the connection was closed");
 }
 
+static void on_fault(rj_conn *conn, rj_status status, const char *reason)
+{
+    (void)status;
+    rj_link *link = conn->conf.owner;
+    if (link->conn == conn)
+        disconnect(link, reason);
+}
+
+static rj_status add_tls(rj_link *link, rj_error *err)
+{
+    struct rj_layer_source *tls = link->conf->tls;
+    struct rj_layer *layer;
+    if (!tls)
+        return RJ_OK;
+    RJ_TRY(tls->make(tls, link->conn->readable.fd, link->host, &layer, err));
+    rj_conn_wrap(link->conn, layer);
+    return RJ_OK;
+}
+
 static void on_resolved(void *context, const struct rj_address *address, const rj_error *why)
 {
     static const struct rj_conn_handler handler = {
-        .on_open = on_open, .on_command = on_command, .on_close = on_close};
+        .on_open = on_open, .on_command = on_command, .on_fault = on_fault, .on_close = on_close};
     rj_link *link = context;
     link->lookup = NULL;
     struct rj_conn_conf conf = {
@@ -348,7 +367,8 @@ static void on_resolved(void *context, const struct rj_address *address, const r
     rj_error err;
     if (!address)
         disconnect(link, why->text);
-    else if (rj_conn_dial(link->loop, address, &conf, &link->conn, &err) != RJ_OK)
+    else if (rj_conn_dial(link->loop, address, &conf, &link->conn, &err) != RJ_OK ||
+             add_tls(link, &err) != RJ_OK)
         disconnect(link, err.text);
     else
         enter(link, STATE_CONNECTING, CONNECT_TIMEOUT_MS);

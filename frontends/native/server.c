@@ -149,6 +149,7 @@ static rj_status start(struct rj_native *server, rj_error *err)
     RJ_TRY(start_loops(server, err));
     struct rj_conn_conf conf = {
         .handler = &conn_handler,
+        .layers = server->setup.tls,
         .frame_max_bytes =
             (size_t)RJ_MAX(RJ_FRAME_MAX_BYTES, settings->store.body_max_bytes + HEADER_ROOM_BYTES),
         .idle_seconds = (int)settings->native.idle_seconds,

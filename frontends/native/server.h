@@ -14,6 +14,7 @@ struct rj_native_setup {
     struct rj_broker_settings *settings;
     struct rj_address address;
     struct rj_admission *admission;
+    struct rj_layer_source *tls;
     rj_refusal (*promote)(void *context, bool force, rj_error *err); /* May block. */
     void *context;
 };

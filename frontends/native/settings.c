@@ -335,7 +335,9 @@ static rj_status finish(const rj_settings *source, void *context, rj_error *err)
             return rc;
         }
     }
-    return rj_acl_conf_finish(&((struct rj_broker_settings *)context)->acl, source, err);
+    struct rj_broker_settings *s = context;
+    RJ_TRY(rj_acl_conf_finish(&s->acl, source, err));
+    return rj_tls_conf_finish(&s->tls_server, &s->tls_client, source, err);
 }
 
 rj_status rj_broker_settings_load(struct rj_broker_settings *settings, int argc, char **argv,
@@ -343,9 +345,14 @@ rj_status rj_broker_settings_load(struct rj_broker_settings *settings, int argc,
 {
     *settings = (struct rj_broker_settings){.store.logger = *logger};
     const struct rj_settings_section sections[] = {
-        {&rj_native_options, &settings->native}, {&rj_http_options, &settings->http},
-        {&rj_acl_options, &settings->acl},       {&rj_core_options, &settings->core},
-        {&rj_ha_options, &settings->ha},         {&rj_store_options, &settings->store},
+        {&rj_native_options, &settings->native},
+        {&rj_http_options, &settings->http},
+        {&rj_acl_options, &settings->acl},
+        {&rj_tls_server_options, &settings->tls_server},
+        {&rj_tls_client_options, &settings->tls_client},
+        {&rj_core_options, &settings->core},
+        {&rj_ha_options, &settings->ha},
+        {&rj_store_options, &settings->store},
     };
     const struct rj_settings_spec spec = {
         .program = "ramjet-broker",
@@ -354,6 +361,7 @@ rj_status rj_broker_settings_load(struct rj_broker_settings *settings, int argc,
         .section_count = RJ_COUNT(sections),
         .judge = rj_apache_key_judge,
         .judged_key = rj_apache_key,
+        .second_file_key = RJ_TLS_FILE_KEY,
         .finish = finish,
         .context = settings,
     };

@@ -9,6 +9,7 @@
 #include "frontends/http/conf.h"
 #include "frontends/native/conf.h"
 #include "ha/conf.h"
+#include "remoting/tls_conf.h"
 #include "storage/conf.h"
 
 /* Must not move once loaded. */
@@ -20,6 +21,8 @@ struct rj_broker_settings {
     struct rj_ha_conf ha;
     struct rj_store_conf store;
     struct rj_credentials credentials;
+    struct rj_tls_server_conf tls_server;
+    struct rj_tls_client_conf tls_client;
     rj_settings *source;
 };
 

@@ -42,6 +42,9 @@ static rj_status admit_classic(struct rj_serving *serving, int64_t end, rj_error
         return rj_error_set(err, RJ_EDENIED,
                             "it speaks Apache's protocol, which has no credentials; with "
                             "aclEnable, its address must be in globalWhiteRemoteAddresses");
+    if (serving->tls->is_required && !conf->allows_classic)
+        return rj_error_set(err, RJ_EINVAL,
+                            "it speaks Apache's protocol, which has no TLS; see haAllowClassic");
     if (!rj_ha_is_master(serving->ha))
         return rj_error_set(err, RJ_EINVAL, "this broker is no master");
     if (end < 0 || end > log.written)
@@ -110,13 +113,25 @@ static rj_status compare_bytes(struct rj_serving *serving, struct meeting *meeti
                         own->common_end);
 }
 
+static rj_status secure_if_asked(struct rj_serving *serving, rj_error *err)
+{
+    bool is_tls;
+    RJ_TRY(rj_channel_await_tls(&serving->channel, &is_tls, err));
+    return is_tls ? rj_channel_secure(&serving->channel, serving->tls, NULL, err) : RJ_OK;
+}
+
 static rj_status meet(struct rj_serving *serving, struct meeting *meeting, rj_error *err)
 {
     struct rj_channel *channel = &serving->channel;
     const char *secret = serving->ha->conf->secret;
     struct rj_replica_frame frame;
     rj_greeting_put(&channel->out, &meeting->nonces);
+    RJ_TRY(secure_if_asked(serving, err));
     RJ_TRY(rj_frames_take(channel, true, &meeting->scratch, &frame, err));
+    if (serving->tls->is_required && !channel->layer)
+        return rj_error_set(err, RJ_EINVAL,
+                            "the slave speaks plain text, but the master's tls.server.mode is "
+                            "enforcing; set useTLS=true on the slave");
     if (frame.kind != RJ_FRAME_HELLO)
         return rj_frames_unexpected(&frame, err);
     if (!*secret && is_stranger(serving))

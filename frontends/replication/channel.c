@@ -88,11 +88,21 @@ rj_status rj_channel_dial(struct rj_channel *channel, const char *address, struc
 
 void rj_channel_close(struct rj_channel *channel)
 {
+    if (channel->layer)
+        channel->layer->free(channel->layer);
+    channel->layer = NULL;
     if (channel->fd >= 0)
         close(channel->fd);
     channel->fd = -1;
     rj_buf_free(&channel->in);
     rj_buf_free(&channel->out);
+}
+
+static rj_status explain_failed_transfer(const struct rj_channel *channel, rj_error *err)
+{
+    if (channel->layer && errno == EPROTO)
+        return rj_error_set(err, RJ_EIO, "%s", channel->layer->failure.text);
+    return errno == EAGAIN ? RJ_OK : rj_error_errno(err, errno, "the connection is lost");
 }
 
 rj_status rj_channel_send(struct rj_channel *channel, rj_error *err)
@@ -101,10 +111,12 @@ rj_status rj_channel_send(struct rj_channel *channel, rj_error *err)
         return rj_error_nomem(err);
     if (rj_channel_unsent(channel) == 0)
         return RJ_OK;
-    ssize_t size = send(channel->fd, channel->out.data + channel->sent, rj_channel_unsent(channel),
-                        MSG_NOSIGNAL);
+    const char *unsent = channel->out.data + channel->sent;
+    ssize_t size = channel->layer
+                       ? channel->layer->send(channel->layer, unsent, rj_channel_unsent(channel))
+                       : send(channel->fd, unsent, rj_channel_unsent(channel), MSG_NOSIGNAL);
     if (size < 0)
-        return errno == EAGAIN ? RJ_OK : rj_error_errno(err, errno, "the connection is lost");
+        return explain_failed_transfer(channel, err);
     channel->sent += (size_t)size;
     if (channel->sent >= rj_channel_unsent(channel)) {
         rj_buf_drop(&channel->out, channel->sent);
@@ -121,9 +133,10 @@ static rj_status receive_some(struct rj_channel *channel, rj_error *err)
     char *at = rj_buf_reserve(&channel->in, READ_BYTES);
     if (!at)
         return rj_error_nomem(err);
-    ssize_t size = recv(channel->fd, at, READ_BYTES, 0);
+    ssize_t size = channel->layer ? channel->layer->receive(channel->layer, at, READ_BYTES)
+                                  : recv(channel->fd, at, READ_BYTES, 0);
     if (size < 0)
-        return errno == EAGAIN ? RJ_OK : rj_error_errno(err, errno, "the connection is lost");
+        return explain_failed_transfer(channel, err);
     if (size == 0)
         return rj_error_set(err, RJ_EIO, "it has closed the connection");
     channel->in.size += (size_t)size;
@@ -131,17 +144,56 @@ static rj_status receive_some(struct rj_channel *channel, rj_error *err)
     return RJ_OK;
 }
 
-rj_status rj_channel_turn(struct rj_channel *channel, int64_t timeout_ms, rj_error *err)
+static rj_status check_alive(const struct rj_channel *channel, rj_error *err)
 {
-    RJ_TRY(rj_channel_send(channel, err));
-    short events = rj_channel_unsent(channel) > 0 ? POLLIN | POLLOUT : POLLIN;
-    if (await(channel->bell, channel->fd, events, timeout_ms) & ~POLLOUT)
-        RJ_TRY(receive_some(channel, err));
     if (channel->bell->is_stopping)
         return rj_error_set(err, RJ_EAGAIN, "this end has closed the connection");
     if (rj_monotonic_ms() - channel->heard_ms > channel->silence_max_ms)
         return rj_error_set(err, RJ_EIO, "it has been silent for %d seconds",
                             (int)(channel->silence_max_ms / 1000));
+    return RJ_OK;
+}
+
+rj_status rj_channel_turn(struct rj_channel *channel, int64_t timeout_ms, rj_error *err)
+{
+    RJ_TRY(rj_channel_send(channel, err));
+    short events = rj_channel_unsent(channel) > 0 ? POLLIN | POLLOUT : POLLIN;
+    if ((channel->layer && channel->layer->holds_input(channel->layer)) ||
+        await(channel->bell, channel->fd, events, timeout_ms) & ~POLLOUT)
+        RJ_TRY(receive_some(channel, err));
+    return check_alive(channel, err);
+}
+
+/* Its bytes do not count as heard, so the limit on silence is also that of the whole handshake. */
+rj_status rj_channel_secure(struct rj_channel *channel, struct rj_layer_source *tls,
+                            const char *address, rj_error *err)
+{
+    rj_str host = RJ_NO_STR;
+    if (address)
+        RJ_TRY(rj_address_split(rj_str_of(address), &host, &(int){0}, err));
+    if (rj_channel_input(channel).size > 0) /* They would pass for bytes that TLS has protected. */
+        return rj_error_set(err, RJ_ECORRUPT, "it has sent plain text out of turn");
+    RJ_TRY(tls->make(tls, channel->fd, host, &channel->layer, err));
+    for (;;) {
+        enum rj_handshake state = channel->layer->shake_hands(channel->layer);
+        if (state == RJ_HANDSHAKE_DONE)
+            return RJ_OK;
+        if (state == RJ_HANDSHAKE_FAILED)
+            return rj_error_set(err, RJ_EINVAL, "%s", channel->layer->failure.text);
+        await(channel->bell, channel->fd, state == RJ_HANDSHAKE_READS ? POLLIN : POLLOUT, STEP_MS);
+        RJ_TRY(check_alive(channel, err));
+    }
+}
+
+rj_status rj_channel_await_tls(struct rj_channel *channel, bool *is_tls, rj_error *err)
+{
+    RJ_TRY(rj_channel_flush(channel, err));
+    while (rj_channel_input(channel).size == 0 &&
+           !await(channel->bell, channel->fd, POLLIN, STEP_MS))
+        RJ_TRY(check_alive(channel, err));
+    char first;
+    *is_tls = rj_channel_input(channel).size == 0 && recv(channel->fd, &first, 1, MSG_PEEK) == 1 &&
+              first == RJ_TLS_FIRST_BYTE;
     return RJ_OK;
 }
 

@@ -7,6 +7,7 @@
 
 #include "common/buf.h"
 #include "remoting/address.h"
+#include "remoting/layer.h"
 
 /* By which other threads end a channel's wait. */
 struct rj_bell {
@@ -30,6 +31,7 @@ struct rj_channel {
     int64_t heard_ms; /* When a byte last came; monotonic. */
     int64_t silence_max_ms;
 
+    struct rj_layer *layer; /* Once TLS has begun. */
     size_t sent, taken;
     rj_buf in;
 };
@@ -39,6 +41,12 @@ void rj_channel_adopt(struct rj_channel *channel, int fd, struct rj_bell *bell);
 rj_status rj_channel_dial(struct rj_channel *channel, const char *address, struct rj_bell *bell,
                           rj_error *err);
 void rj_channel_close(struct rj_channel *channel);
+
+/* Goes on in TLS. `address` is the one that was dialled, or NULL. No bytes may be under way. */
+rj_status rj_channel_secure(struct rj_channel *channel, struct rj_layer_source *tls,
+                            const char *address, rj_error *err);
+/* Sends all output, and waits to see whether the peer's next bytes open a TLS handshake. */
+rj_status rj_channel_await_tls(struct rj_channel *channel, bool *is_tls, rj_error *err);
 
 /* Sends what the socket takes. */
 rj_status rj_channel_send(struct rj_channel *channel, rj_error *err);

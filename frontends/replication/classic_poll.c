@@ -199,6 +199,9 @@ static rj_status take_progress_if_reached(struct rj_classic_poll *poll, rj_error
 static rj_status dial(struct rj_classic_poll *poll, struct rj_bell *bell, rj_error *err)
 {
     rj_status rc = rj_channel_dial(&poll->link.channel, poll->address, bell, err);
+    if (rc == RJ_OK && poll->following->tls_for_polls)
+        rc = rj_channel_secure(&poll->link.channel, poll->following->tls_for_polls, poll->address,
+                               err);
     return rc == RJ_OK ? rc : rj_error_wrap(err, RJ_EIO, "its client port %s", poll->address);
 }
 

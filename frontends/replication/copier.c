@@ -39,6 +39,10 @@ static rj_status follow(struct rj_following *following, struct rj_bell *bell, rj
         RJ_TRY(rj_channel_turn(channel, RETRY_MS, err));
     if (rj_channel_input(channel).size > 0 || ha->fails_over)
         return rj_follow_ramjet(following, err);
+    if (following->tls && !ha->conf->allows_classic)
+        return rj_error_set(err, RJ_EINVAL,
+                            "it does not greet; if it is Apache's, which sends its log with no "
+                            "TLS, see haAllowClassic");
     if (!*ha->conf->secret || ha->conf->allows_classic)
         return rj_follow_classic(following, err);
     return rj_error_set(
@@ -60,6 +64,8 @@ static int64_t try_master(struct rj_copier *copier, const struct rj_master_at *m
         .credentials = setup->credentials,
         .term = master->term,
         .is_seated = master->is_seated,
+        .tls = setup->tls_to_master,
+        .tls_for_polls = setup->tls_for_polls,
         .channel.fd = -1,
         .mirror = {.store = core->store,
                    .on_topic = on_topic,

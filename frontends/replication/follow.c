@@ -34,6 +34,9 @@ static rj_status introduce(struct session *session, rj_error *err)
     RJ_TRY(rj_channel_need(channel, RJ_GREETING_BYTES, err));
     RJ_TRY(rj_greeting_take(rj_channel_input(channel), &session->nonces, err));
     rj_channel_consume(channel, RJ_GREETING_BYTES);
+    /* Not sooner: Apache's master would take a handshake for an acknowledgement. */
+    if (following->tls)
+        RJ_TRY(rj_channel_secure(channel, following->tls, following->ha_address, err));
     rj_introduction_of(following->ha, following->group, &session->own);
     size_t start = rj_frames_begin(&channel->out);
     rj_introduction_put(&channel->out, &session->own, secret, &session->nonces);

@@ -18,6 +18,7 @@ struct rj_following {
                                                 */
     int64_t term;                              /* A master with a lower one has been replaced. */
     bool is_seated;                            /* In the in-sync set of that term. */
+    struct rj_layer_source *tls, *tls_for_polls; /* NULL for plain text. */
     struct rj_channel channel;
     struct rj_mirror mirror; /* It tells the core and the name servers of what it changes. */
 

@@ -25,6 +25,7 @@ struct rj_port {
     rj_core *core;
     rj_ha *ha;
     const char *group;
+    struct rj_layer_source *tls;
     int fd;
     struct rj_bell bell;
     pthread_t thread;
@@ -54,7 +55,9 @@ static void *serve(void *context)
         session->is_admitted = true;
         rj_log_limited(logger, &port->complaints, RJ_LOG_INFO,
                        "slave %s copies from log offset %" PRId64 "%s", name, serving->sent,
-                       serving->follower.is_classic ? ", by Apache's protocol" : "");
+                       serving->follower.is_classic ? ", by Apache's protocol"
+                       : serving->channel.layer     ? ", over TLS"
+                                                    : "");
         if (!serving->follower.is_classic) /* It only spares a few repeats. */
             (void)rj_ha_note_slave(port->ha, true, NULL);
         rc = rj_serving_stream(serving, &why);
@@ -108,6 +111,7 @@ static rj_status start_session(rj_port *port, int fd, const struct rj_address *p
                                    .store = port->core->store,
                                    .group = port->group,
                                    .peer = rj_address_host(peer),
+                                   .tls = port->tls,
                                    .follower.dismiss = dismiss};
     struct rj_address_text text;
     snprintf(serving->follower.member.address, RJ_ADDRESS_MAX_BYTES, "%s",
@@ -175,12 +179,12 @@ static void *run(void *context)
 }
 
 rj_status rj_port_open(rj_core *core, const char *group, const struct rj_address *address,
-                       rj_port **out, rj_error *err)
+                       struct rj_layer_source *tls, rj_port **out, rj_error *err)
 {
     rj_port *port = *out = calloc(1, sizeof *port);
     if (!port)
         return rj_error_nomem(err);
-    *port = (rj_port){.core = core, .ha = core->setup.ha, .group = group, .fd = -1};
+    *port = (rj_port){.core = core, .ha = core->setup.ha, .group = group, .tls = tls, .fd = -1};
     rj_list_init(&port->sessions);
     RJ_TRY(rj_listening_socket(address, &port->fd, err));
     RJ_TRY(rj_bell_open(&port->bell, err));

@@ -4,12 +4,13 @@
 
 #include "frontends/core/core.h"
 #include "remoting/address.h"
+#include "remoting/layer.h"
 
 typedef struct rj_port rj_port;
 
 /* `group` is borrowed. Whatever it returns, close the port. */
 rj_status rj_port_open(rj_core *core, const char *group, const struct rj_address *address,
-                       rj_port **out, rj_error *err);
+                       struct rj_layer_source *tls, rj_port **out, rj_error *err);
 void rj_port_close(rj_port *port); /* Takes NULL. */
 
 #endif

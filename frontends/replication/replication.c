@@ -147,8 +147,8 @@ static rj_status open_port(rj_replication *replication, rj_error *err)
     if (rj_address_port(&setup->address) == 0)
         return RJ_OK;
     rj_error why;
-    rj_status rc =
-        rj_port_open(setup->core, replication->group, &setup->address, &replication->port, &why);
+    rj_status rc = rj_port_open(setup->core, replication->group, &setup->address,
+                                setup->tls_for_slaves, &replication->port, &why);
     if (rc == RJ_OK)
         return RJ_OK;
     rj_error_format(err, "%s (the slaves' port); choose another haListenPort", why.text);
@@ -181,6 +181,10 @@ rj_status rj_replication_start(const struct rj_replication_setup *setup, rj_repl
     pthread_mutex_init(&replication->promotion_lock, NULL);
     snprintf(replication->group, sizeof replication->group, "%s/%s",
              setup->core->conf->cluster_name, setup->core->conf->broker_name);
+    if (setup->tls_to_master && ha->conf->allows_classic)
+        rj_log(&ha->setup.logger, RJ_LOG_WARN,
+               "haAllowClassic lets the log travel in plain text, since Apache's replication has "
+               "no TLS");
     RJ_TRY(open_port(replication, err));
     if (rj_ha_is_master(ha)) {
         await_slave(ha);

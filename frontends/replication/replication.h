@@ -6,6 +6,7 @@
 #include "acl/credentials.h"
 #include "frontends/core/core.h"
 #include "remoting/address.h"
+#include "remoting/layer.h"
 
 enum { RJ_REPLICATION_DESCRIPTORS = 16 }; /* With two slaves; each further one takes two. */
 
@@ -17,6 +18,8 @@ struct rj_replication_setup {
     struct rj_address address;                /* To listen on; with port 0, nothing does. */
     const char *ha_address;                   /* The same, as slaves dial it. */
     const struct rj_credentials *credentials; /* For requests to an Apache master. */
+    /* The last two are NULL for plain text. Polls go to an Apache master's client port. */
+    struct rj_layer_source *tls_for_slaves, *tls_to_master, *tls_for_polls;
 
     /* These three must not block. The first tells name servers of a topic, or of the role and all
      * topics for RJ_NO_STR; the second asks them for the master. */

@@ -12,6 +12,7 @@ struct rj_serving {
     rj_ha *ha;
     rj_store *store;
     const char *group; /* CLUSTER/BROKER */
+    struct rj_layer_source *tls;
     struct rj_channel channel;
     struct rj_follower follower; /* Its address is at first the one that it has dialled from. */
     struct rj_host peer;

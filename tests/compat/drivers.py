@@ -67,9 +67,10 @@ def build_go(directory):
 
 
 class Driver:
-    def __init__(self, client, directory):
+    def __init__(self, client, directory, java_options=()):
         directory.mkdir()
         command = build_go(directory) if client == "go" else build_java(client[-1], directory)
+        command[1:1] = java_options
         self.log_path = directory / "driver.log"
         # Broadcasting consumers keep offsets under HOME. Go reads times as UTC, Java as local.
         environment = os.environ | {"HOME": str(directory), "TZ": "UTC"}

@@ -12,6 +12,7 @@ import os
 import random
 import signal
 import socket
+import ssl
 import subprocess
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -108,6 +109,7 @@ class Server(Child):
         self.environment: dict[str, str] = {}
         self.wrapper: list[str] = []
         self.account: Account | None = None  # For the connections that it hands out.
+        self.tls: ssl.SSLContext | None = None  # For `connect`.
         self._ports = PortBlock()
         self.port = self._ports.first + 2
         self.address = f"127.0.0.1:{self.port}"
@@ -118,7 +120,7 @@ class Server(Child):
         return self._started().pid
 
     def connect(self, binary: bool = False) -> Connection:
-        return Connection(self.port, binary).signing(self.account)
+        return Connection(self.port, binary, tls=self.tls).signing(self.account)
 
     def log(self) -> str:
         """What the latest start has written. The file at `log_path` has every start."""
@@ -279,7 +281,7 @@ class Broker(Server):
         return self.port + 2
 
     def connect_namesrv(self) -> Connection:
-        return Connection(self.namesrv_ports[0]).signing(self.account)
+        return Connection(self.namesrv_ports[0], tls=self.tls).signing(self.account)
 
     def wait_ready(self) -> None:
         super().wait_ready()

@@ -8,6 +8,7 @@ requests. A connection belongs to one thread.
 import json
 import re
 import socket
+import ssl
 import struct
 import time
 from collections import deque
@@ -287,9 +288,12 @@ class Connection:
         binary: bool = False,
         timeout_s: float = DEADLINE_S,
         host: str = "127.0.0.1",
+        tls: ssl.SSLContext | None = None,
     ) -> None:
         self.socket = socket.create_connection((host, port), timeout_s)
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_hostname=host)
         self._stream = self.socket.makefile("rb")
         self._binary = binary
         self.account: Account | None = None  # Signs the requests.

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from support.certificates import Site
 from support.servers import Servers
 
 
@@ -27,6 +28,12 @@ def client(broker):
     with broker.connect() as connection:
         connection.create_topic("t")
         yield connection
+
+
+@pytest.fixture
+def site(tmp_path):
+    """Certificates for TLS, which the test may overwrite."""
+    return Site(tmp_path)
 
 
 class Faults:

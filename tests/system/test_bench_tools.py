@@ -254,6 +254,13 @@ def test_the_waiting_benchmark_reports_every_target(tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["run.json"]
 
 
+def test_the_idle_benchmark_reports_both_targets():
+    command = [SOURCE_DIR / "bench" / "idle", "--quick"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == ("**missed**" in done.stdout), done.stderr
+    assert done.stdout.count(", plain text (") == 2
+
+
 def test_counts_agree_with_a_broker(servers):
     broker = servers.broker()
     with broker.connect() as connection:

@@ -150,8 +150,8 @@ START_TEST(names_file_line_and_key_of_a_bad_value)
         {"brokerIP1=10.0.0.1:10911", "with no port"},
         {"brokerIP1=0.0.0.0", "clients cannot be sent to"},
         {"bindAddress=::", "set brokerIP1"},
-        {"useTLS=TRUE ", "useTLS=TRUE is refused"},
-        {"useTLS=false # off", "a comment cannot follow a value"},
+        {"enableLmq=TRUE ", "enableLmq=TRUE is refused"},
+        {"enableLmq=false # off", "a comment cannot follow a value"},
         {"storeType=defaultRocksDB", "storeType=defaultRocksDB is refused"},
         {"enableDLegerCommitLog=true", "is refused"},
     };
@@ -183,9 +183,9 @@ START_TEST(derives_one_address_from_the_other)
 
 START_TEST(notes_apaches_other_keys_in_one_line)
 {
-    EXPECT_OK(load("sendMessageThreadPoolNums=16\nuseEpollNativeSelector=true\nuseTLS=False\n"));
+    EXPECT_OK(load("sendMessageThreadPoolNums=16\nuseEpollNativeSelector=true\nenableLmq=False\n"));
     ck_assert_int_eq(logged_lines, 1);
-    EXPECT_LOGGED("(3): sendMessageThreadPoolNums, useEpollNativeSelector, useTLS\n");
+    EXPECT_LOGGED("(3): sendMessageThreadPoolNums, useEpollNativeSelector, enableLmq\n");
     for (size_t i = 0; rj_apache_key(i); i++) {
         for (size_t j = 0; j < i; j++) {
             if (strcmp(rj_apache_key(i), rj_apache_key(j)) == 0)
@@ -196,8 +196,8 @@ START_TEST(notes_apaches_other_keys_in_one_line)
 
 START_TEST(lets_flags_override_the_file)
 {
-    EXPECT_ERROR(load("listenPort=x\nnamesrvAddr=a:1\nuseTLS=true"), RJ_EINVAL, "line 1");
-    EXPECT_OK(LOAD("--listenPort=5", "-n", "b:2", "--useTLS=false", "-c", "b.conf"));
+    EXPECT_ERROR(load("listenPort=x\nnamesrvAddr=a:1\nenableLmq=true"), RJ_EINVAL, "line 1");
+    EXPECT_OK(LOAD("--listenPort=5", "-n", "b:2", "--enableLmq=false", "-c", "b.conf"));
     ck_assert_int_eq(settings.native.port, 5);
     ck_assert_str_eq(settings.native.name_servers, "b:2");
     EXPECT_ERROR(LOAD("--listenPort=x"), RJ_EINVAL, "command line: listenPort");
