@@ -45,13 +45,26 @@ void rj_buf_printf(rj_buf *buf, const char *format, ...)
     free(text);
 }
 
+/* Whether eight bytes are all ASCII that JSON takes as it is. */
+static bool needs_no_escape(const char *text)
+{
+    const uint64_t ones = 0x0101010101010101, highs = 0x8080808080808080;
+    uint64_t word;
+    memcpy(&word, text, sizeof word);
+    uint64_t quotes = word ^ (ones * '"'), slashes = word ^ (ones * '\\');
+    return !((word | (word - ones * ' ') | (quotes - ones) | (slashes - ones)) & highs);
+}
+
 void rj_buf_add_quoted(rj_buf *buf, rj_str text)
 {
     char *out = rj_buf_reserve(buf, 6 * text.size + 2);
     if (!out)
         return;
     *out++ = '"';
-    for (size_t at = 0; at < text.size;) {
+    size_t at = 0;
+    for (; text.size - at >= 8 && needs_no_escape(text.data + at); at += 8)
+        out = mempcpy(out, text.data + at, 8);
+    while (at < text.size) {
         unsigned char byte = (unsigned char)text.data[at];
         if (byte >= 0x80) {
             out = rj_put_char(out, rj_str_next_char(text, &at));

@@ -34,6 +34,10 @@ bool rj_str_split(rj_str *rest, rj_str separator, rj_str *piece)
 
 bool rj_str_to_int(rj_str str, int64_t *out)
 {
+    if (str.size == 1 && str.data[0] >= '0' && str.data[0] <= '9') { /* Most of a header's. */
+        *out = str.data[0] - '0';
+        return true;
+    }
     bool negative = str.size > 0 && str.data[0] == '-';
     size_t at = negative || (str.size > 0 && str.data[0] == '+');
     /* Nineteen digits cannot overflow 64 unsigned bits. */
@@ -157,7 +161,15 @@ char *rj_put_int(char *out, int64_t value)
 int32_t rj_java_hash(int32_t seed, rj_str utf8)
 {
     uint32_t hash = (uint32_t)seed;
-    for (size_t at = 0; at < utf8.size;) {
+    size_t at = 0;
+    for (const uint8_t *next; utf8.size - at >= 4; at += 4) { /* Four steps at once over ASCII. */
+        next = (const uint8_t *)utf8.data + at;
+        if ((next[0] | next[1] | next[2] | next[3]) >= 0x80)
+            break;
+        hash = hash * (31 * 31 * 31 * 31) + next[0] * (31U * 31 * 31) + next[1] * (31U * 31) +
+               next[2] * 31U + next[3];
+    }
+    while (at < utf8.size) {
         uint32_t unit = (unsigned char)utf8.data[at];
         if (unit < 0x80)
             at++;

@@ -4,13 +4,17 @@
 
 enum { DEPTH_MAX = 16 }; /* Of values under keys that we skip. */
 
+/* The steps of a plain header are all inlined, and the rare ones work on a copy of the scanner. It
+ * then stays in registers, which halves the work. */
+#define STEP static inline __attribute__((always_inline))
+
 struct scanner {
     char *at;
     char *end;
     const char *problem; /* The first one. */
 };
 
-static bool fail(struct scanner *s, const char *problem)
+STEP bool fail(struct scanner *s, const char *problem)
 {
     if (!s->problem)
         s->problem = problem;
@@ -18,7 +22,7 @@ static bool fail(struct scanner *s, const char *problem)
 }
 
 /* The next character that is not white space, or 0 at the end. */
-static inline char peek(struct scanner *s)
+STEP char peek(struct scanner *s)
 {
     for (; s->at < s->end; s->at++) {
         char c = *s->at;
@@ -28,26 +32,28 @@ static inline char peek(struct scanner *s)
     return 0;
 }
 
-static inline bool accept(struct scanner *s, char wanted)
+STEP bool accept(struct scanner *s, char wanted)
 {
-    if (peek(s) != wanted)
+    bool is_next = s->at < s->end && *s->at == wanted;
+    if (!__builtin_expect(is_next, true) && peek(s) != wanted)
         return false;
     s->at++;
     return true;
 }
 
-/* Finds the next quote or backslash, eight bytes at a time. */
-static inline char *find_special(char *at, const char *end)
+/* Finds the next quote or backslash, sixteen bytes at a time. */
+STEP char *find_special(char *at, const char *end)
 {
-    const uint64_t ones = 0x0101010101010101, highs = 0x8080808080808080;
-    for (; end - at >= 8; at += 8) {
-        uint64_t word;
-        memcpy(&word, at, 8);
-        word = le64toh(word);
-        uint64_t quotes = word ^ (ones * '"'), slashes = word ^ (ones * '\\');
-        uint64_t hits = (((quotes - ones) & ~quotes) | ((slashes - ones) & ~slashes)) & highs;
-        if (hits)
-            return at + __builtin_ctzll(hits) / 8;
+    typedef char bytes __attribute__((vector_size(16)));
+    typedef uint64_t words __attribute__((vector_size(16)));
+    for (; end - at >= (ptrdiff_t)sizeof(bytes); at += sizeof(bytes)) {
+        bytes text;
+        memcpy(&text, at, sizeof text);
+        words hits = (words)((text == '"') | (text == '\\'));
+        if (hits[0])
+            return at + (unsigned)__builtin_ctzll(le64toh(hits[0])) / 8;
+        if (hits[1])
+            return at + 8 + (unsigned)__builtin_ctzll(le64toh(hits[1])) / 8;
     }
     while (at < end && *at != '"' && *at != '\\')
         at++;
@@ -108,9 +114,14 @@ static bool scan_escaped(struct scanner *s, const char *start, rj_str *out)
 {
     char *written = s->at;
     while (s->at < s->end && *s->at == '\\') {
-        written = unescape(s, written);
-        if (!written)
+        /* The separators of properties are nearly all the escapes there are. */
+        if (s->end - s->at >= 6 && memcmp(s->at + 1, "u000", 4) == 0 &&
+            (s->at[5] == '1' || s->at[5] == '2')) {
+            *written++ = (char)(s->at[5] - '0');
+            s->at += 6;
+        } else if (!(written = unescape(s, written))) {
             return fail(s, "a bad escape");
+        }
         char *special = find_special(s->at, s->end);
         size_t plain = (size_t)(special - s->at);
         memmove(written, s->at, plain);
@@ -125,18 +136,24 @@ static bool scan_escaped(struct scanner *s, const char *start, rj_str *out)
 }
 
 /* After the opening quote. */
-static inline bool scan_string(struct scanner *s, rj_str *out)
+STEP bool scan_string(struct scanner *s, rj_str *out)
 {
     char *start = s->at;
     s->at = find_special(start, s->end);
-    if (s->at == s->end || *s->at != '"')
-        return scan_escaped(s, start, out);
-    *out = (rj_str){start, (size_t)(s->at++ - start)};
-    return true;
+    if (__builtin_expect(s->at < s->end && *s->at == '"', true)) {
+        *out = (rj_str){start, (size_t)(s->at++ - start)};
+        return true;
+    }
+    struct scanner copy = *s;
+    rj_str text = RJ_NO_STR;
+    bool scanned = scan_escaped(&copy, start, &text);
+    *s = copy;
+    *out = text;
+    return scanned;
 }
 
 /* A string, or the text of a number or boolean. Null gives RJ_NO_STR. */
-static inline bool scan_scalar(struct scanner *s, rj_str *out)
+STEP bool scan_scalar(struct scanner *s, rj_str *out)
 {
     if (accept(s, '"'))
         return scan_string(s, out);
@@ -155,7 +172,7 @@ static inline bool scan_scalar(struct scanner *s, rj_str *out)
     return true;
 }
 
-static inline bool scan_key(struct scanner *s, rj_str *key)
+STEP bool scan_key(struct scanner *s, rj_str *key)
 {
     if (!accept(s, '"'))
         return fail(s, "a key in quotes is expected");
@@ -180,10 +197,20 @@ static bool skip_value(struct scanner *s, int depth)
     return accept(s, closer) || fail(s, "',' or a closing bracket is expected");
 }
 
-static bool scan_fields(struct scanner *s, struct rj_command *command)
+STEP bool skip_member(struct scanner *s)
+{
+    if (accept(s, '"'))
+        return scan_string(s, &(rj_str){0});
+    struct scanner copy = *s;
+    bool skipped = skip_value(&copy, 0);
+    *s = copy;
+    return skipped;
+}
+
+STEP bool scan_fields(struct scanner *s, struct rj_command *command)
 {
     if (peek(s) == 'n')
-        return skip_value(s, 0);
+        return skip_member(s);
     if (!accept(s, '{'))
         return fail(s, "extFields is not an object");
     if (accept(s, '}'))
@@ -199,7 +226,7 @@ static bool scan_fields(struct scanner *s, struct rj_command *command)
     return accept(s, '}') || fail(s, "',' or '}' is expected");
 }
 
-static bool scan_i32(struct scanner *s, int32_t *out)
+STEP bool scan_i32(struct scanner *s, int32_t *out)
 {
     rj_str text;
     int64_t value;
@@ -211,7 +238,7 @@ static bool scan_i32(struct scanner *s, int32_t *out)
     return true;
 }
 
-static bool scan_language(struct scanner *s, uint8_t *out)
+STEP bool scan_language(struct scanner *s, uint8_t *out)
 {
     rj_str text;
     int64_t ordinal;
@@ -221,7 +248,7 @@ static bool scan_language(struct scanner *s, uint8_t *out)
     return true;
 }
 
-static bool scan_member(struct scanner *s, struct rj_command *command)
+STEP bool scan_member(struct scanner *s, struct rj_command *command)
 {
     rj_str key;
     if (!scan_key(s, &key))
@@ -239,14 +266,14 @@ static bool scan_member(struct scanner *s, struct rj_command *command)
     if (rj_str_equal(key, RJ_STR("remark")))
         return scan_scalar(s, &command->remark);
     if (!rj_str_equal(key, RJ_STR("flag")))
-        return skip_value(s, 0);
+        return skip_member(s);
     int32_t flag = 0;
     bool scanned = scan_i32(s, &flag);
     command->head.flag = (uint8_t)flag;
     return scanned;
 }
 
-static bool scan_header(struct scanner *s, struct rj_command *command)
+STEP bool scan_header(struct scanner *s, struct rj_command *command)
 {
     if (!accept(s, '{'))
         return fail(s, "'{' is expected");

@@ -39,6 +39,34 @@ START_TEST(reads_a_java_header)
     EXPECT_STR(command.body, "body");
 }
 
+/* Writer, scanner and hash all take several bytes at once, so odd ones are put at every place. */
+START_TEST(any_text_comes_back_from_a_header)
+{
+    static const uint32_t odd[] = {0, 1, 2, 3, 0x1F, ' ', '"', '#', '\\', ']', 0x7F, 0xE9, 0x4E2D};
+    uint64_t random = unit_seed();
+    for (int round = 0; round < 20000; round++) {
+        char text[64 * 3], *end = text;
+        uint32_t hash = 0;
+        for (uint64_t left = unit_random(&random, 64); left > 0; left--) {
+            uint64_t pick = unit_random(&random, 8 * RJ_COUNT(odd));
+            uint32_t character = pick < RJ_COUNT(odd) ? odd[pick] : 'a' + (uint32_t)pick % 26;
+            end = rj_put_char(end, character);
+            hash = 31 * hash + character;
+        }
+        rj_str value = {text, (size_t)(end - text)};
+        rj_buf_clear(&out);
+        struct rj_frame frame = rj_frame_request(&out, 1, round, false);
+        rj_frame_str(&frame, "k", value);
+        rj_frame_end(&frame, RJ_NO_STR);
+        bool is_clean = true;
+        for (size_t i = RJ_FRAME_PREFIX_BYTES; i < out.size; i++)
+            is_clean &= (unsigned char)out.data[i] >= ' ';
+        EXPECT_OK(rj_command_decode(out.data, out.size, &command, &err));
+        ck_assert(is_clean && rj_str_equal(rj_command_field(&command, "k"), value));
+        ck_assert_int_eq(rj_java_hash(0, value), (int32_t)hash);
+    }
+}
+
 START_TEST(reads_a_cpp_header)
 {
     EXPECT_OK(
@@ -162,6 +190,7 @@ START_TEST(keeps_the_first_complaint_about_fields)
 void unit_suite(TCase *tests)
 {
     tcase_add_test(tests, reads_a_java_header);
+    tcase_add_test(tests, any_text_comes_back_from_a_header);
     tcase_add_test(tests, reads_a_cpp_header);
     tcase_add_test(tests, names_the_fault_in_a_json_header);
     tcase_add_test(tests, reads_and_writes_a_binary_header);
