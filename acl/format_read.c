@@ -59,7 +59,8 @@ static rj_str text_of(const yaml_node_t *scalar)
 static bool is_one_of(rj_str text, const char *words)
 {
     for (rj_str rest = rj_str_of(words), word; rj_str_split(&rest, RJ_STR(" "), &word);) {
-        if (text.size == word.size && strncasecmp(text.data, word.data, word.size) == 0)
+        if (text.data && text.size == word.size &&
+            strncasecmp(text.data, word.data, word.size) == 0)
             return true;
     }
     return false;
@@ -144,7 +145,7 @@ typedef rj_status item_reader(struct reader *reader, yaml_node_t *item, void *co
 static rj_status read_list(struct reader *reader, yaml_node_t *node, const char *what,
                            item_reader *read_item, void *context)
 {
-    if (is_null(visit(reader, node)))
+    if (!node || is_null(visit(reader, node)))
         return RJ_OK;
     if (node->type != YAML_SEQUENCE_NODE)
         return rj_error_set(reader->err, RJ_EINVAL,

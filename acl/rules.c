@@ -73,6 +73,7 @@ void rj_rules_remove_account(struct rj_rules *rules, struct rj_account *account)
     rj_account_forget_all(account);
     rj_allow_list_free(&account->addresses);
     RJ_ASSERT(rules->accounts);
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): the table's head has no predecessor. */
     HASH_DEL(rules->accounts, account);
     free(account);
 }
@@ -138,6 +139,7 @@ void rj_account_forget(struct rj_account *account, enum rj_scope scope,
                        struct rj_permission *permission)
 {
     RJ_ASSERT(account->permissions[scope]);
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): the table's head has no predecessor. */
     HASH_DEL(account->permissions[scope], permission);
     free(permission);
 }
