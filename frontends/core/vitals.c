@@ -1,18 +1,15 @@
 #include "frontends/core/vitals.h"
 
 #include "common/clock.h"
+#include "storage/engine.h"
+#include "storage/fetch.h"
 #include "storage/flush.h"
-#include "storage/scan.h"
 #include "storage/space.h"
 
 static int64_t first_store_ms(rj_store *store)
 {
-    struct rj_scan scan = {.store = store, .log_offset = store->log.start};
-    struct rj_record record;
-    rj_error ignored;
-    bool found = rj_scan_next(&scan, store->confirmed, &record, &ignored) == RJ_OK;
-    rj_scan_free(&scan);
-    return found ? record.store_ms : -1;
+    int64_t store_ms;
+    return rj_store_oldest_ms(store, &store_ms, NULL) == RJ_OK ? store_ms : -1;
 }
 
 static struct rj_space space_at(rj_store *store, const char *path)

@@ -6,7 +6,7 @@
 #include "frontends/core/core.h"
 #include "frontends/http/conf.h"
 
-enum { RJ_HTTP_CONNECTIONS_MAX = 32 };
+enum { RJ_HTTP_CONNECTIONS_MAX = 128 };
 
 typedef struct rj_http rj_http;
 

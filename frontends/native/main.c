@@ -329,7 +329,7 @@ static rj_status find_addresses(struct broker *broker, rj_error *err)
     RJ_TRY(rj_admission_init(&broker->admission, reserved, err));
     /* Set apart, so that a crowd of clients does not shut out the monitoring. */
     if (broker->settings.http.port >= 0)
-        broker->http_connections = RJ_MIN(RJ_HTTP_CONNECTIONS_MAX, broker->admission.limit / 4);
+        broker->http_connections = RJ_MIN(RJ_HTTP_CONNECTIONS_MAX, broker->admission.limit / 8);
     broker->admission.limit -= broker->http_connections;
     return RJ_OK;
 }

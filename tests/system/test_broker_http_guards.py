@@ -124,7 +124,7 @@ def test_a_crowd_holds_up_neither_clients_nor_a_stop(broker, web, client):
             return False
 
     with ExitStack() as stack:
-        for _ in range(40):
+        for _ in range(140):
             stack.enter_context(connect(web.port))
         assert not is_served()
         assert client.send("t", b"still") == 0
