@@ -34,6 +34,7 @@ include client/module.am
 include cli/module.am
 include bench/module.am
 include tests/module.am
+include packaging/module.am
 
 # Directories in EXTRA_DIST are copied whole.
 dist-hook:

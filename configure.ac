@@ -34,7 +34,9 @@ AS_IF([test "$with_etcd" != no], [RJ_NEED_MODULE([CURL], [libcurl], [libcurl4-op
 AM_CONDITIONAL([WITH_ETCD], [test "$with_etcd" != no])
 AC_CHECK_HEADER([uthash.h], [], [missing="$missing uthash-dev"])
 AC_CHECK_LIB([ev], [ev_run], [AC_SUBST([EV_LIBS], [-lev])], [missing="$missing libev-dev"])
-AS_IF([test -n "$missing"], [AC_MSG_ERROR([libraries are missing. On Debian: apt install$missing])])
+AC_CHECK_PROG([HELP2MAN], [help2man], [help2man])
+AS_IF([test -z "$HELP2MAN"], [missing="$missing help2man"])
+AS_IF([test -n "$missing"], [AC_MSG_ERROR([packages are missing. On Debian: apt install$missing])])
 
 dnl Only the tests need check; without it, `make check` fails and says so.
 PKG_CHECK_MODULES([CHECK], [check], [have_check=yes], [have_check=no])

@@ -12,7 +12,9 @@ import pytest
 from support.servers import BUILD_DIR, SOURCE_DIR
 from support.waiting import wait_until
 
-PROGRAMS = ("ramjet", "ramjet-broker", "ramjet-namesrv")
+SERVERS = ("ramjet-broker", "ramjet-namesrv")
+PROGRAMS = ("ramjet", *SERVERS)
+CONFS = ("broker.conf", "namesrv.conf", "plain_acl.yml")
 LIBRARIES = {"ramjet-store": ("store.h",), "ramjet-client": ("client.h", "consumer.h")}
 HEADERS = ("base.h", *(header for headers in LIBRARIES.values() for header in headers))
 STRICT = ("-Wall", "-Wextra", "-Wpedantic", "-Werror")
@@ -33,7 +35,7 @@ def install(root):
     make("install", f"DESTDIR={root}")
     places = {
         name: Path(f"{root}{make(f'--eval=show: ; @echo $({name}dir)', 'show').strip()}")
-        for name in ("bin", "lib", "include", "sysconf", "data", "man")
+        for name in ("bin", "lib", "include", "sysconf", "data", "man", "systemdunit", "sysusers")
     }
     return SimpleNamespace(root=root, **places)
 
@@ -68,7 +70,10 @@ def test_these_files_are_installed_and_no_others(installed):
         *(installed.include / "ramjet" / name for name in HEADERS),
         *(installed.lib / f"lib{name}.{suffix}" for name in LIBRARIES for suffix in suffixes),
         *(installed.lib / "pkgconfig" / f"{name}.pc" for name in LIBRARIES),
-        installed.sysconf / "ramjet" / "broker.conf",
+        *(installed.sysconf / "ramjet" / name for name in CONFS),
+        *(installed.systemdunit / f"{name}.service" for name in SERVERS),
+        installed.sysusers / "ramjet.conf",
+        *(installed.man / "man8" / f"{name}.8" for name in SERVERS),
         installed.data / "bash-completion" / "completions" / "ramjet",
         installed.data / "ramjet" / "alerts.yml",
         *(installed.man / "man1" / f"{page}.1" for page in man_pages(installed)),
@@ -78,6 +83,15 @@ def test_these_files_are_installed_and_no_others(installed):
 @pytest.mark.parametrize("program", PROGRAMS)
 def test_an_installed_program_runs(installed, program):
     assert program in run(installed.bin / program, "--help")
+
+
+@pytest.mark.parametrize("role", ["broker", "namesrv"])
+def test_a_shipped_file_suggests_only_keys_that_exist(installed, role):
+    text = (installed.sysconf / "ramjet" / f"{role}.conf").read_text()
+    suggested = set(re.findall(r"^#?([\w.]+) =", text, re.MULTILINE))
+    known = set(re.findall(r"--([\w.]+)", run(installed.bin / f"ramjet-{role}", "--help")))
+    assert "bindAddress" in suggested
+    assert suggested - known == set()
 
 
 def test_an_edited_broker_conf_outlives_install_and_uninstall(tmp_path):
