@@ -9,8 +9,8 @@ import subprocess
 from contextlib import ExitStack
 from pathlib import Path
 
-from support.waiting import DEADLINE_S
-
+# In CI these tests get only the processor time that the others leave.
+DEADLINE_S = 600
 HAS_REAL_USERS = os.geteuid() == 0
 _NAMESPACES = ("--mount", "--net", "--pid")
 _ENVIRONMENT = {"PATH": "/usr/local/bin:/usr/sbin:/usr/bin", "LC_ALL": "C"}

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from packages.machine import HAS_REAL_USERS
+from packages.machine import DEADLINE_S, HAS_REAL_USERS
 from packages.units import SERVERS, Unit, calls_in, serving
 from support.servers import BUILD_DIR, SOURCE_DIR
 
@@ -17,6 +17,7 @@ brokerIP2 = 127.0.0.1
 namesrvAddr = localhost:9876
 mappedFileSizeCommitLog = 16777216
 """
+RAMJET = ("ramjet", f"--timeout={DEADLINE_S}s")
 only_the_deb = pytest.mark.parametrize("prefix", ["deb"], indirect=True)
 
 
@@ -31,7 +32,7 @@ def visit(machine, *command):
 
 
 def consume(machine):
-    return sorted(visit(machine, "ramjet", "consume", "orders", "--until=now").split())
+    return sorted(visit(machine, *RAMJET, "consume", "orders", "--until=now").split())
 
 
 def test_it_sends_and_consumes_without_root(machine, prefix):
@@ -41,9 +42,9 @@ def test_it_sends_and_consumes_without_root(machine, prefix):
         for pid in pids:
             status = Path(f"/proc/{pid}/status").read_text()
             assert re.search(r"^Uid:\t[1-9].*^CapEff:\t0+$", status, re.MULTILINE | re.DOTALL)
-        visit(machine, "ramjet", "send", "orders", "one", "two")
+        visit(machine, *RAMJET, "send", "orders", "one", "two")
         assert consume(machine) == ["one", "two"]
-        visit(machine, "ramjet", "config", "set", "fileReservedTime=168")
+        visit(machine, *RAMJET, "config", "set", "fileReservedTime=168")
         assert re.search(r"^fileReservedTime ?= ?168$", conf.read_text(), re.MULTILINE)
         page = visit(machine, "curl", "--fail", "--silent", "127.0.0.1:10913/uplot/uPlot.esm.js")
         assert "function uPlot" in page
@@ -85,7 +86,7 @@ def test_the_shipped_accounts_need_only_a_secret(machine, prefix):
     conf.write_text(conf.read_text().replace("#aclEnable", "aclEnable"))
     accounts = conf.with_name("plain_acl.yml")
     accounts.write_text(accounts.read_text().replace("secretKey:", "secretKey: long-enough", 1))
-    send = ("ramjet", "send", "orders", "one")
+    send = (*RAMJET, "send", "orders", "one")
     with serving(machine, prefix):
         visit(machine, *send, "--access-key=operator", "--secret-key=long-enough")
         assert machine.start(*send, user="visitor").wait() == 3
@@ -97,7 +98,7 @@ def test_the_store_outlives_the_package(machine, prefix, action):
     conf = configure(machine, prefix)
     settings = conf.read_text()
     with serving(machine, prefix):
-        visit(machine, "ramjet", "send", "orders", "kept")
+        visit(machine, *RAMJET, "send", "orders", "kept")
 
     machine.run("dpkg", action, "/media/ramjet.deb" if action == "--install" else "ramjet")
     assert machine.path("/usr/bin/ramjet-broker").exists() == (action == "--install")

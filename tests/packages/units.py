@@ -10,8 +10,7 @@ from collections import defaultdict
 from contextlib import contextmanager
 from functools import cache
 
-from packages.machine import child_of
-from support.waiting import DEADLINE_S
+from packages.machine import DEADLINE_S, child_of
 
 SERVERS = ("ramjet-namesrv", "ramjet-broker")
 
@@ -62,7 +61,8 @@ class Unit:
                 environment={"NOTIFY_SOCKET": notices},
                 umask=int(self["UMask"], 8),
             )
-            while b"READY=1" not in listener.recv(4096):
+            serves = {b"READY=1", b"STATUS=Serving"}
+            while set(listener.recv(4096).splitlines()) != serves:
                 pass
             server = child_of(process.pid)
             yield server
