@@ -37,6 +37,14 @@ static inline char *rj_put_str(char *at, rj_str str)
     return at + str.size;
 }
 
+/* Copies `str` to `*at`, which moves past it, and gives the copy. */
+static inline rj_str rj_keep_str(char **at, rj_str str)
+{
+    rj_str kept = {*at, str.size};
+    *at = rj_put_str(*at, str);
+    return kept;
+}
+
 /* zlib's CRC-32, continued from `seed`. */
 static inline uint32_t rj_crc32(uint32_t seed, const char *data, size_t size)
 {

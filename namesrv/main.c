@@ -15,7 +15,7 @@
     X(TEXT, kv_path, "kvConfigPath", "",                                                          \
       "The file of the KV config; if empty, ~/namesrv/kvConfig.json")                             \
     X(BOOL, order_message_enable, "orderMessageEnable", "false",                                  \
-      "Whether a route carries its topic's entry of ORDER_TOPIC_CONFIG")                          \
+      "Whether a route carries its topic's entry of ORDER_TOPIC_CONFIG", .live = true)            \
     X(INT, idle_seconds, "serverChannelMaxIdleTimeSeconds", "120",                                \
       "A connection is closed after this long with no traffic; 0 for never", .min = 0,            \
       .max = INT32_MAX)
@@ -125,8 +125,8 @@ static rj_status finish(const rj_settings *settings, void *context, rj_error *er
     return rj_tls_conf_finish(&conf->tls, NULL, settings, err);
 }
 
-static rj_status serve(const struct conf *conf, rj_acl *acl, rj_tls_keeper *tls,
-                       const rj_logger *logger, rj_error *err)
+static rj_status serve(const struct conf *conf, rj_settings *settings, rj_acl *acl,
+                       rj_tls_keeper *tls, const rj_logger *logger, rj_error *err)
 {
     struct rj_namesrv_setup setup = {
         .address = conf->address,
@@ -135,7 +135,8 @@ static rj_status serve(const struct conf *conf, rj_acl *acl, rj_tls_keeper *tls,
         .acl = acl,
         .tls = rj_tls_keeper_source(tls, RJ_TLS_TO_ACCEPT),
         .idle_seconds = conf->idle_seconds > 0 ? (int)conf->idle_seconds : -1,
-        .order_message_enable = conf->order_message_enable,
+        .settings = settings,
+        .order_message_enable = &conf->order_message_enable,
     };
     rj_namesrv *server;
     rj_status rc = rj_namesrv_start(&setup, &server, err);
@@ -180,7 +181,7 @@ int main(int argc, char **argv)
     if (rc == RJ_OK && run)
         rc = rj_tls_keeper_start(&conf.tls, NULL, logger, &tls, &err);
     if (rc == RJ_OK && run)
-        rc = serve(&conf, acl, tls, &logger, &err);
+        rc = serve(&conf, settings, acl, tls, &logger, &err);
     rj_tls_keeper_stop(tls);
     rj_acl_close(acl);
     if (rc != RJ_OK)

@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "common/bytes.h"
 #include "common/clock.h"
 #include "namesrv/registration.h"
 #include "remoting/codes.h"
@@ -127,7 +126,7 @@ static rj_status get_route(struct request *request)
     bool quoted_ids = request->command->head.version >= RJ_VERSION_4_9_4 ||
                       rj_optional_bool(&request->in, "acceptStandardJsonOnly", false);
     rj_buf order = {0};
-    if (server->order_message_enable)
+    if (server->order_message_enable && *server->order_message_enable)
         rj_kv_config_get(server->kv, ORDER_NAMESPACE, topic, &order);
     bool found =
         rj_routes_put_route(server->routes, topic, quoted_ids, rj_buf_str(&order), &request->body);
@@ -220,88 +219,125 @@ static rj_status list_kv(struct request *request)
     return reply_not_found(request, RJ_REPLY_QUERY_NOT_FOUND);
 }
 
-static void reply_failure(rj_conn *conn, const struct rj_head *head, const rj_error *why)
+static void reply_failure(rj_conn *conn, const struct rj_head *head, int code, const rj_error *why)
 {
     rj_namesrv *server = conn->conf.owner;
     struct rj_address_text peer;
     rj_log_limited(&conn->loop->logger, &server->complaints, RJ_LOG_WARN,
                    "request %d from %s failed: %s", head->code,
                    rj_address_format(&conn->peer, &peer), why->text);
-    rj_reply_plain(rj_conn_output(conn), head, RJ_REPLY_SYSTEM_ERROR, why->text);
+    rj_reply_plain(rj_conn_output(conn), head, code, why->text);
 }
 
-/* Goes to the saver and comes back. Its connection is held meanwhile, so each has at most one. */
-struct kv_write {
+/* A request that may wait for the disk. It goes to the saver and comes back. Its connection is held
+ * meanwhile, so each has at most one. */
+struct job {
     rj_task task;
     rj_namesrv *server;
     rj_conn *conn;
-    struct rj_head head;
-    rj_str space, key, value;
+    struct rj_command *command;
+    rj_status (*run)(struct job *job);
+    rj_buf body; /* For the reply. */
     rj_status status;
     rj_error err;
-    char text[];
 };
 
-static void finish_kv_write(rj_task *task)
+static void finish_job(rj_task *task)
 {
-    struct kv_write *write = RJ_CONTAINER(task, struct kv_write, task);
-    if (write->status == RJ_OK)
-        rj_reply_plain(rj_conn_output(write->conn), &write->head, RJ_REPLY_SUCCESS, NULL);
+    struct job *job = RJ_CONTAINER(task, struct job, task);
+    const struct rj_head *head = &job->command->head;
+    if (job->status == RJ_OK)
+        rj_reply_body(rj_conn_output(job->conn), head, &job->body);
+    else if (job->status == RJ_ENOTFOUND && head->code == RJ_REQ_UPDATE_NAMESRV_CONFIG)
+        reply_failure(job->conn, head, RJ_REPLY_NO_PERMISSION, &job->err);
     else
-        reply_failure(write->conn, &write->head, &write->err);
-    rj_conn_resume(write->conn);
-    rj_conn_release(write->conn);
-    free(write);
+        reply_failure(job->conn, head, RJ_REPLY_SYSTEM_ERROR, &job->err);
+    rj_conn_resume(job->conn);
+    rj_conn_release(job->conn);
+    rj_buf_free(&job->body);
+    free(job->command);
+    free(job);
 }
 
-static void save_kv_write(rj_task *task)
+static void run_job(rj_task *task)
 {
-    struct kv_write *write = RJ_CONTAINER(task, struct kv_write, task);
-    write->status =
-        rj_kv_config_set(write->server->kv, write->space, write->key, write->value, &write->err);
-    task->run = finish_kv_write;
-    rj_mailbox_post(&write->server->loop->mailbox, task);
+    struct job *job = RJ_CONTAINER(task, struct job, task);
+    job->status = job->run(job);
+    task->run = finish_job;
+    rj_mailbox_post(&job->server->loop->mailbox, task);
 }
 
-static rj_str keep(char **at, rj_str text)
+static rj_status start_job(struct request *request, rj_status (*run)(struct job *job))
 {
-    if (!text.data)
-        return text;
-    rj_str kept = {*at, text.size};
-    *at = rj_put_str(*at, text);
-    return kept;
+    if (request->server->stopping)
+        return rj_error_set(request->err, RJ_EAGAIN, "the name server is stopping");
+    struct job *job = malloc(sizeof *job);
+    struct rj_command *copy = job ? rj_command_copy(request->command) : NULL;
+    if (!copy) {
+        free(job);
+        return rj_error_nomem(request->err);
+    }
+    *job = (struct job){.task.run = run_job,
+                        .server = request->server,
+                        .conn = request->conn,
+                        .command = copy,
+                        .run = run};
+    rj_conn_retain(request->conn);
+    rj_conn_hold(request->conn);
+    rj_pool_post(request->server->saver, &job->task);
+    return RJ_OK;
+}
+
+static rj_status save_kv(struct job *job)
+{
+    struct rj_reader in = {.command = job->command, .err = &job->err};
+    rj_str space = rj_need_str(&in, "namespace"), key = rj_need_str(&in, "key");
+    rj_str value = RJ_NO_STR;
+    if (job->command->head.code == RJ_REQ_PUT_KV_CONFIG) {
+        value = rj_command_field(job->command, "value");
+        if (!value.data) /* An empty value is a value. */
+            rj_read_required(&in, "value", value);
+    }
+    if (in.failed)
+        return RJ_EINVAL;
+    RJ_TRY(rj_kv_config_check(space, key, value, &job->err));
+    return rj_kv_config_set(job->server->kv, space, key, value, &job->err);
 }
 
 static rj_status write_kv(struct request *request)
 {
-    rj_str space = rj_need_str(&request->in, "namespace");
-    rj_str key = rj_need_str(&request->in, "key");
-    rj_str value = RJ_NO_STR;
-    if (request->command->head.code == RJ_REQ_PUT_KV_CONFIG) {
-        value = rj_command_field(request->command, "value");
-        if (!value.data) /* An empty value is a value. */
-            rj_read_required(&request->in, "value", value);
-    }
-    if (request->in.failed)
-        return RJ_EINVAL;
-    RJ_TRY(rj_kv_config_check(space, key, value, request->err));
-    if (request->server->stopping)
-        return rj_error_set(request->err, RJ_EAGAIN, "the name server is stopping");
-    struct kv_write *write = malloc(sizeof *write + space.size + key.size + value.size);
-    if (!write)
-        return rj_error_nomem(request->err);
-    *write = (struct kv_write){.task.run = save_kv_write,
-                               .server = request->server,
-                               .conn = request->conn,
-                               .head = request->command->head};
-    char *at = write->text;
-    write->space = keep(&at, space);
-    write->key = keep(&at, key);
-    write->value = keep(&at, value);
-    rj_conn_retain(request->conn);
-    rj_conn_hold(request->conn);
-    rj_pool_post(request->server->saver, &write->task);
+    return start_job(request, save_kv);
+}
+
+static rj_status print_settings(struct job *job)
+{
+    rj_settings_print(job->server->settings, &job->body);
     return RJ_OK;
+}
+
+static rj_status get_settings(struct request *request)
+{
+    if (request->server->settings)
+        return start_job(request, print_settings);
+    struct rj_address_text text;
+    const char *address = rj_address_format(rj_namesrv_address(request->server), &text);
+    rj_buf_printf(&request->body, "listenPort=%s\norderMessageEnable=false\n",
+                  strrchr(address, ':') + 1);
+    return reply(request);
+}
+
+static rj_status save_settings(struct job *job)
+{
+    if (!job->server->settings)
+        return rj_error_set(
+            &job->err, RJ_ENOTFOUND,
+            "a name server inside a broker has no settings to change; run ramjet-namesrv");
+    return rj_settings_update(job->server->settings, job->command->body, &job->err);
+}
+
+static rj_status update_settings(struct request *request)
+{
+    return start_job(request, save_settings);
 }
 
 /* Whom a request is open to while access control is on. */
@@ -328,6 +364,8 @@ static const struct {
     {RJ_REQ_DELETE_KV_CONFIG, write_kv, TO_ADMIN},
     {RJ_REQ_GET_KV_CONFIG, get_kv, TO_ANY_ACCOUNT},
     {RJ_REQ_GET_KVLIST_BY_NAMESPACE, list_kv, TO_ANY_ACCOUNT},
+    {RJ_REQ_GET_NAMESRV_CONFIG, get_settings, TO_ADMIN},
+    {RJ_REQ_UPDATE_NAMESRV_CONFIG, update_settings, TO_ADMIN},
 };
 
 /* Answers the request if it is not. */
@@ -363,13 +401,13 @@ static void on_command(rj_conn *conn, const struct rj_command *command)
                                   .in = {.command = command, .err = &err},
                                   .err = &err};
         if (handlers[i].handle(&request) != RJ_OK)
-            reply_failure(conn, &command->head, &err);
+            reply_failure(conn, &command->head, RJ_REPLY_SYSTEM_ERROR, &err);
         rj_buf_free(&request.body);
         return;
     }
-    rj_error_format(&err, "the name server does not support request code %d", command->head.code);
-    rj_reply_plain(rj_conn_output(conn), &command->head, RJ_REPLY_REQUEST_CODE_NOT_SUPPORTED,
-                   err.text);
+    rj_error_format(&err, "the name server does not support request code %d (%s)",
+                    command->head.code, rj_request_name(command->head.code));
+    reply_failure(conn, &command->head, RJ_REPLY_REQUEST_CODE_NOT_SUPPORTED, &err);
 }
 
 static void on_close(rj_conn *conn)

@@ -11,11 +11,12 @@
 struct rj_namesrv {
     rj_routes *routes;
     rj_kv_config *kv;
-    bool order_message_enable;
+    rj_settings *settings;
+    const _Atomic bool *order_message_enable;
     bool stopping;
     struct rj_gate gate;
     rj_loop *loop;
-    rj_pool *saver; /* One thread, so KV writes reach the disk in their order. */
+    rj_pool *saver; /* One thread, so writes reach the disk in their order. */
     rj_listener *listener;
     struct rj_admission own_admission;
     ev_timer expiry;

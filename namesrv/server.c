@@ -76,6 +76,7 @@ rj_status rj_namesrv_start(const struct rj_namesrv_setup *setup, rj_namesrv **ou
         return rj_error_nomem(err);
     server->gate.acl = setup->acl;
     server->fs.ops = &rj_posix_fs_ops;
+    server->settings = setup->settings;
     server->order_message_enable = setup->order_message_enable;
     rj_status rc = start(server, setup, err);
     if (rc != RJ_OK) {

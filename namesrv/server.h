@@ -3,6 +3,7 @@
 #define RJ_NAMESRV_SERVER_H
 
 #include "acl/acl.h"
+#include "common/settings.h"
 #include "remoting/listener.h"
 
 enum { RJ_NAMESRV_PORT = 9876 };
@@ -18,7 +19,10 @@ struct rj_namesrv_setup {
     rj_acl *acl;                    /* No access control. Must outlive the server. */
     struct rj_layer_source *tls;    /* Plain text only. Must outlive the server too. */
     int idle_seconds;               /* 120. Negative for never. */
-    bool order_message_enable;      /* Routes carry their entry of ORDER_TOPIC_CONFIG. */
+    /* These two must outlive it too. Without the first, requests can change no setting. While the
+     * second is true, routes carry their entry of ORDER_TOPIC_CONFIG. */
+    rj_settings *settings;
+    const _Atomic bool *order_message_enable;
 };
 
 /* Loads the KV file, listens, logs where, and serves on threads of its own. */

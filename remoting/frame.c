@@ -142,11 +142,16 @@ void rj_reply_plain(rj_buf *out, const struct rj_head *request, int code, const 
     rj_frame_end(&frame, RJ_NO_STR);
 }
 
+bool rj_reply_fits(const rj_buf *body)
+{
+    return !body->failed && body->size <= RJ_FRAME_MAX_BYTES - FIXED_MAX_BYTES;
+}
+
 void rj_reply_body(rj_buf *out, const struct rj_head *request, const rj_buf *body)
 {
     if (body->failed) {
         rj_reply_plain(out, request, RJ_REPLY_SYSTEM_ERROR, "out of memory");
-    } else if (body->size > RJ_FRAME_MAX_BYTES - FIXED_MAX_BYTES) {
+    } else if (!rj_reply_fits(body)) {
         rj_reply_plain(out, request, RJ_REPLY_SYSTEM_ERROR,
                        "the reply would pass the 16 MiB that a frame can hold");
     } else {

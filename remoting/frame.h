@@ -46,6 +46,9 @@ void rj_frame_end(struct rj_frame *frame, rj_str body);
 /* A whole reply with no fields and no body. */
 void rj_reply_plain(rj_buf *out, const struct rj_head *request, int code, const char *remark);
 
+/* Whether a body is whole, and leaves room in a frame for a small header. */
+bool rj_reply_fits(const rj_buf *body);
+
 /* A whole successful reply with no fields. It becomes an error that says so if `body` has run out
  * of memory or would pass the size of frame that clients accept. */
 void rj_reply_body(rj_buf *out, const struct rj_head *request, const rj_buf *body);

@@ -23,7 +23,7 @@ struct round {
     int64_t now_ms;
     rj_buf topics;
     rj_buf retentions;
-    bool floors_moved;
+    bool floors_moved, is_asked;
 };
 
 rj_status rj_clean_configure(rj_store *store, rj_error *err)
@@ -178,9 +178,10 @@ static rj_status drop_segments(struct round *round, int64_t limit, rj_error *err
         if (end > limit || end >= log->allocated)
             return RJ_OK;
         bool expired = false;
-        if (pressure.crowded || is_clean_hour(round))
+        if (round->is_asked || pressure.crowded || is_clean_hour(round))
             RJ_TRY(has_expired(round, &expired, err));
-        if (!pressure.forcing && (!expired || dropped >= store->conf->clean_batch_max))
+        bool has_had_enough = !round->is_asked && dropped >= store->conf->clean_batch_max;
+        if (!pressure.forcing && (!expired || has_had_enough))
             return RJ_OK;
         if (dropped > 0 && !rj_worker_pause(&store->cleaner, store->conf->clean_pause_ms) &&
             !store->conf->no_threads)
@@ -230,7 +231,9 @@ static rj_status compress_segments(struct round *round, rj_error *err)
 rj_status rj_clean(rj_store *store, rj_error *err)
 {
     pthread_mutex_lock(&store->clean_lock);
-    struct round round = {.store = store, .now_ms = rj_fs_now_ms(store->fs)};
+    struct round round = {.store = store,
+                          .now_ms = rj_fs_now_ms(store->fs),
+                          .is_asked = atomic_exchange(&store->clean_asked, false)};
     int64_t limit = store->confirmed; /* A topic that the list lacks has nothing below this. */
     rj_status rc = rj_topics_snapshot(store, &round.topics, err);
     if (rc == RJ_OK)
@@ -254,6 +257,13 @@ void rj_clean_step(void *context)
     if (rj_clean(store, &why) != RJ_OK)
         rj_log_limited(store->logger, &store->complaints, RJ_LOG_WARN,
                        "cleaning will be tried again: %s", why.text);
+}
+
+void rj_clean_soon(rj_store *store, bool all_expired)
+{
+    if (all_expired)
+        store->clean_asked = true;
+    rj_worker_kick(&store->cleaner);
 }
 
 rj_status rj_store_purge_topic(rj_store *store, const char *name, rj_error *err)

@@ -7,11 +7,16 @@
 #define RJ_STORAGE_CLEAN_H
 
 #include <ramjet/store.h>
+#include <stdbool.h>
 
 /* Checks the settings of retention, against the store's geometry too. */
 rj_status rj_clean_configure(rj_store *store, rj_error *err);
 
 rj_status rj_clean(rj_store *store, rj_error *err);
 void rj_clean_step(void *context);
+
+/* Has a round begin now. With `all_expired` it heeds neither deleteWhen nor deleteFileBatchMax. Any
+ * thread; never blocks. */
+void rj_clean_soon(rj_store *store, bool all_expired);
 
 #endif

@@ -157,6 +157,7 @@ struct rj_store {
 
     struct rj_apache_echo *apache_echo;
 
+    atomic_bool clean_asked; /* The next round takes all that has expired, whatever the hour. */
     rj_worker flusher, preparer, checkpointer, offset_saver, cleaner;
     rj_log_limit complaints, loss_reports;
 };

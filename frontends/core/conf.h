@@ -12,9 +12,10 @@
       "6 to read and write, 4 to read only, 2 to write only, 0 for neither", .min = 0, .max = 7, \
       .live = true) \
     X(BOOL, auto_create_topics, "autoCreateTopicEnable", "true", \
-      "Create a topic when it is first sent to") \
+      "Create a topic when it is first sent to", .live = true) \
     X(INT, default_queue_count, "defaultTopicQueueNums", "8", \
-      "The most queues that an automatically created topic gets", .min = 1, .max = 65536) \
+      "The most queues that an automatically created topic gets", .min = 1, .max = 65536, \
+      .live = true) \
     X(BOOL, auto_create_groups, "autoCreateSubscriptionGroup", "true", \
       "Create a consumer group when it is first used", .live = true) \
     X(BOOL, has_trace_topic, "traceTopicEnable", "false", \

@@ -39,6 +39,7 @@ typedef struct rj_core {
     struct rj_queue_locks *queue_locks;
     struct rj_fences *fences;
     struct rj_windows *windows;
+    _Atomic size_t answer_bytes; /* Held by inquiries. */
     struct rj_meters *meters;
     struct rj_history *history;
 
@@ -49,7 +50,7 @@ typedef struct rj_core {
     struct rj_group *groups;
     struct rj_roster *producer_groups, *producer_ids;
     size_t producer_count;
-    size_t letter_bytes, relay_bytes;
+    size_t letter_bytes, errand_bytes;
 } rj_core;
 
 /* Loads the groups, and on a master does what follows. May block. */

@@ -1,6 +1,7 @@
 #include "frontends/core/lane.h"
 
 #include "common/clock.h"
+#include "frontends/core/errands.h"
 #include "frontends/core/history.h"
 #include "frontends/core/intake.h"
 #include "frontends/core/letters.h"
@@ -8,7 +9,6 @@
 #include "frontends/core/meters.h"
 #include "frontends/core/producers.h"
 #include "frontends/core/pull.h"
-#include "frontends/core/relay.h"
 #include "frontends/core/resets.h"
 #include "frontends/core/windows.h"
 
@@ -21,7 +21,7 @@ void rj_lane_init(rj_lane *lane, rj_core *core, rj_mailbox *mailbox,
         .core = core, .mailbox = mailbox, .handler = handler, .first_deadline_ms = INT64_MAX};
     rj_list_init(&lane->clients);
     rj_list_init(&lane->parked);
-    rj_list_init(&lane->relays);
+    rj_list_init(&lane->errands);
     rj_intake_init(lane);
 }
 
@@ -37,7 +37,7 @@ void rj_lane_tick(rj_lane *lane)
     int64_t now_ms = rj_monotonic_ms();
     rj_intake_expire(lane, now_ms);
     rj_pulls_expire(lane, now_ms);
-    rj_relays_expire(lane, now_ms);
+    rj_errands_expire(lane, now_ms);
     rj_windows_upkeep(lane->core, now_ms);
     rj_meters_tick(lane->core, now_ms);
     rj_history_tick(lane->core, now_ms);
@@ -69,8 +69,8 @@ void rj_client_init(rj_client *client, rj_lane *lane, struct rj_host host)
     *client = (rj_client){.lane = lane, .host = host, .references = 1};
     rj_list_init(&client->pulls);
     rj_list_init(&client->stalled_pulls);
-    rj_list_init(&client->stalled_relays);
-    rj_list_init(&client->pushed_relays);
+    rj_list_init(&client->stalled_errands);
+    rj_list_init(&client->pushed_errands);
     rj_list_init(&client->memberships);
     rj_list_init(&client->producers);
     rj_list_append(&lane->clients, &client->link);
@@ -78,7 +78,7 @@ void rj_client_init(rj_client *client, rj_lane *lane, struct rj_host host)
 
 void rj_client_resume(rj_client *client)
 {
-    rj_relays_resume(client);
+    rj_errands_resume(client);
     rj_pulls_resume(client);
     rj_letters_note_congestion(client);
 }
@@ -88,7 +88,7 @@ void rj_client_close(rj_client *client)
     rj_members_close(client);
     rj_producers_expire(client, INT64_MAX);
     rj_letters_close(client);
-    rj_relays_cancel(client);
+    rj_errands_cancel(client);
     rj_pulls_cancel(client);
     rj_client_release(client);
 }

@@ -7,6 +7,8 @@
 #include "storage/watch.h"
 
 typedef struct rj_client rj_client;
+struct rj_answers;
+struct rj_inquiry;
 struct rj_receipt;
 struct rj_pulled;
 struct rj_reset_notice;
@@ -28,6 +30,9 @@ struct rj_lane_handler {
     int32_t (*on_reply)(rj_client *client, rj_str producer_group, const struct rj_record *message);
     /* `failure` is NULL if the requester has taken the reply. */
     void (*on_relayed)(rj_client *client, rj_ticket ticket, int32_t queue_id, const char *failure);
+    /* Asks a consumer, and returns the number by which it will answer. */
+    int32_t (*on_inquiry)(rj_client *client, const struct rj_inquiry *inquiry);
+    void (*on_answers)(rj_client *client, rj_ticket ticket, const struct rj_answers *answers);
     /* While this holds, the client is sent little; rj_client_resume ends that. */
     bool (*is_congested)(const rj_client *client);
     void (*free_client)(rj_client *client);
@@ -59,9 +64,9 @@ typedef struct rj_lane {
     int64_t first_deadline_ms;
     rj_buf records;
 
-    /* Replies that wait for its clients, oldest first. */
-    rj_list relays;
-    bool relays_ended;
+    /* Those that wait for its clients, by deadline. */
+    rj_list errands;
+    bool errands_ended;
 } rj_lane;
 
 /* A frontend embeds this in its connection. */
@@ -76,7 +81,7 @@ struct rj_client {
     size_t pull_count;
     rj_list stalled_pulls; /* Those that wait for room in the output, or for a reader. */
     int reads_in_flight;
-    rj_list stalled_relays, pushed_relays; /* Replies to it, before and after they are sent. */
+    rj_list stalled_errands, pushed_errands; /* Before and after they are sent. */
 
     /* Under the groups lock. */
     rj_list memberships;
@@ -86,7 +91,7 @@ struct rj_client {
     rj_list producers;
     size_t producer_count;
     size_t letter_bytes; /* On their way to it. */
-    size_t relay_bytes;
+    size_t errand_bytes;
     bool was_congested; /* After the last letter, and still. */
 };
 

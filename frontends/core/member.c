@@ -15,13 +15,6 @@ void rj_member_free(struct rj_member *member)
     free(member);
 }
 
-static rj_str keep(char **at, rj_str str)
-{
-    rj_str kept = {*at, str.size};
-    *at = rj_put_str(*at, str);
-    return kept;
-}
-
 rj_refusal rj_member_refuse_too_much(rj_error *err)
 {
     return rj_refuse(err, RJ_REFUSED_INVALID,
@@ -55,7 +48,7 @@ rj_refusal rj_member_new(const struct rj_member_spec *spec, struct rj_member **o
     if (!member)
         return rj_refuse_nomem(err);
     char *at = (char *)&member->subscriptions[count];
-    *member = (struct rj_member){.client_id = keep(&at, spec->client_id),
+    *member = (struct rj_member){.client_id = rj_keep_str(&at, spec->client_id),
                                  .message_model = spec->message_model,
                                  .consume_from = spec->consume_from,
                                  .consume_type = spec->consume_type,
@@ -67,7 +60,8 @@ rj_refusal rj_member_new(const struct rj_member_spec *spec, struct rj_member **o
     for (size_t i = 0; i < count; i++) {
         const struct rj_subscription_spec *from = &spec->subscriptions[i];
         struct rj_subscription *to = &member->subscriptions[i];
-        *to = (struct rj_subscription){.topic = keep(&at, from->topic), .version = from->version};
+        *to = (struct rj_subscription){.topic = rj_keep_str(&at, from->topic),
+                                       .version = from->version};
         RJ_REQUIRE(compile(from, to, err));
         member->fingerprint += to->fingerprint;
         member->bytes += rj_filter_bytes(to->filter) + rj_str_of(to->fault).size;

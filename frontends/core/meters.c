@@ -9,6 +9,7 @@
 struct group_meter {
     struct group_meter *next;
     struct rj_tally out;
+    rj_buf next_offsets; /* By queue id. */
     uint8_t name_size;
     char name[];
 };
@@ -130,6 +131,7 @@ static void free_group(struct group_meter **link)
     struct group_meter *group = *link;
     *link = group->next;
     rj_tally_free(&group->out);
+    rj_buf_free(&group->next_offsets);
     free(group);
 }
 
@@ -258,7 +260,16 @@ static struct group_meter **link_to(struct topic_meter *meter, rj_str name)
     return link;
 }
 
-void rj_meters_note_pulled(rj_core *core, rj_str group, struct rj_topic *topic, struct rj_flow flow)
+static void note_position(rj_buf *offsets, struct rj_position next)
+{
+    while (RJ_BUF_COUNT(offsets, int64_t) <= (size_t)next.queue_id && !offsets->failed)
+        rj_buf_add(offsets, &(int64_t){0}, sizeof(int64_t));
+    if (RJ_BUF_COUNT(offsets, int64_t) > (size_t)next.queue_id)
+        RJ_BUF_ITEMS(offsets, int64_t)[next.queue_id] = next.queue_offset;
+}
+
+void rj_meters_note_pulled(rj_core *core, rj_str group, struct rj_topic *topic,
+                           struct rj_position next, struct rj_flow flow)
 {
     rj_meters_add(core, flow.messages > 0 ? RJ_COUNT_PULLS_FOUND : RJ_COUNT_PULLS_EMPTY, 1);
     if (flow.messages == 0)
@@ -276,8 +287,10 @@ void rj_meters_note_pulled(rj_core *core, rj_str group, struct rj_topic *topic, 
         (*link)->name_size = (uint8_t)group.size;
         memcpy((*link)->name, group.data, group.size);
     }
-    if (*link)
+    if (*link) {
         rj_tally_add(&(*link)->out, flow, now_s);
+        note_position(&(*link)->next_offsets, next);
+    }
     pthread_mutex_unlock(&meter->lock);
 }
 
@@ -314,6 +327,20 @@ struct rj_traffic rj_meters_of_group(rj_core *core, rj_str group, rj_str name)
     }
     rj_topic_release(topic);
     return traffic;
+}
+
+int64_t rj_meters_pulled_offset(rj_str group, const struct rj_topic *topic, int32_t queue_id)
+{
+    struct topic_meter *meter = meter_if_any(topic);
+    if (!meter)
+        return 0;
+    int64_t offset = 0;
+    pthread_mutex_lock(&meter->lock);
+    const struct group_meter *found = *link_to(meter, group);
+    if (found && (size_t)queue_id < RJ_BUF_COUNT(&found->next_offsets, int64_t))
+        offset = RJ_BUF_ITEMS(&found->next_offsets, int64_t)[queue_id];
+    pthread_mutex_unlock(&meter->lock);
+    return offset;
 }
 
 static bool has_meter(void *context, const struct rj_topic *topic)

@@ -8,7 +8,7 @@
 #define RJ_CORE_METERS_H
 
 #include "common/histogram.h"
-#include "frontends/core/core.h"
+#include "frontends/core/fences.h"
 #include "frontends/core/tally.h"
 #include "storage/batch.h"
 
@@ -46,6 +46,8 @@ struct rj_in_out rj_meters_of_broker(rj_core *core);
 /* `name` is a topic's, whose `out` is of all groups. Zeros for what is unknown or has been idle. */
 struct rj_in_out rj_meters_of_topic(rj_core *core, rj_str name);
 struct rj_traffic rj_meters_of_group(rj_core *core, rj_str group, rj_str name);
+/* The offset after the group's last pull that found messages, or 0. */
+int64_t rj_meters_pulled_offset(rj_str group, const struct rj_topic *topic, int32_t queue_id);
 
 /* How a message came to be in its topic. */
 enum rj_arrival { RJ_ARRIVED_AT_ONCE, RJ_ARRIVED_DELAYED, RJ_ARRIVED_COMMITTED, RJ_ARRIVAL_KINDS };
@@ -69,7 +71,7 @@ void rj_meters_add(rj_core *core, enum rj_count which, int64_t amount);
 void rj_meters_note_written(rj_core *core, const rj_batch *batch);
 void rj_meters_note_answered(rj_core *core, int64_t taken_ns, size_t send_count);
 void rj_meters_note_pulled(rj_core *core, rj_str group, struct rj_topic *topic,
-                           struct rj_flow flow);
+                           struct rj_position next, struct rj_flow flow);
 void rj_meters_forget_group(rj_core *core, rj_str group);
 
 #endif

@@ -76,3 +76,39 @@ rj_refusal rj_progress_query(rj_client *client, struct rj_place place, bool may_
                          RJ_SHOW(place.group), place.queue_id, RJ_SHOW(place.topic));
     return RJ_ACCEPTED;
 }
+
+struct topics_of_group {
+    rj_str group;
+    rj_buf *names;
+    const char *last;
+};
+
+static void note_topic(void *context, rj_str group, rj_str topic, int32_t queue_id,
+                       int64_t queue_offset)
+{
+    (void)queue_id, (void)queue_offset;
+    struct topics_of_group *topics = context;
+    if (topic.data == topics->last || !rj_str_equal(group, topics->group))
+        return;
+    if (topics->last)
+        rj_buf_add_text(topics->names, ";");
+    rj_buf_add_str(topics->names, topic);
+    topics->last = topic.data;
+}
+
+void rj_progress_topics(rj_core *core, rj_str group, rj_buf *names)
+{
+    rj_store_each_offset(core->store, note_topic, &(struct topics_of_group){group, names, NULL});
+}
+
+static void forget_if_subscribed(void *context, const struct rj_member *member)
+{
+    rj_str *topic = context;
+    if (topic->data && rj_member_subscription(member, *topic))
+        *topic = RJ_NO_STR;
+}
+
+bool rj_progress_is_abandoned(rj_core *core, rj_str group, rj_str topic)
+{
+    return !rj_members_each(core, group, forget_if_subscribed, &topic, NULL) && topic.data;
+}

@@ -24,4 +24,10 @@ int64_t rj_progress_merge(rj_core *core, struct rj_place place, int64_t queue_of
 rj_refusal rj_progress_query(rj_client *client, struct rj_place place, bool may_guess,
                              int64_t *queue_offset, rj_error *err);
 
+/* Adds the names of the topics in which a group has offsets, with ';' between them. May block. */
+void rj_progress_topics(rj_core *core, rj_str group, rj_buf *names);
+
+/* Whether the group has members, and none of them subscribes to the topic. Any thread. */
+bool rj_progress_is_abandoned(rj_core *core, rj_str group, rj_str topic);
+
 #endif

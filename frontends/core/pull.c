@@ -153,9 +153,9 @@ static bool conclude(struct pull *pull, rj_status status, rj_str records, const 
         return false;
     } else {
         struct rj_pulled pulled = outcome_of(pull, records);
-        rj_fences_note_pulled(lane->core, course_of(pull),
-                              (struct rj_position){pull->fetch.queue_id, pulled.next_offset});
-        rj_meters_note_pulled(lane->core, pull->group, pull->fetch.topic,
+        struct rj_position next = {pull->fetch.queue_id, pulled.next_offset};
+        rj_fences_note_pulled(lane->core, course_of(pull), next);
+        rj_meters_note_pulled(lane->core, pull->group, pull->fetch.topic, next,
                               (struct rj_flow){(int64_t)pull->fetch.count, (int64_t)records.size});
         lane->handler->on_pulled(pull->client, pull->ticket, &pulled);
     }

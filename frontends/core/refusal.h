@@ -18,6 +18,7 @@ typedef enum rj_refusal {
     RJ_REFUSED_EXPRESSION,
     RJ_REFUSED_NO_OFFSET,
     RJ_REFUSED_OFFLINE,
+    RJ_REFUSED_NO_ANSWER,   /* From a client that was asked. */
     RJ_REFUSED_IMPOSSIBLE,  /* The message cannot be settled, or not any more. */
     RJ_REFUSED_WOULD_BLOCK, /* Never shown to a client: a worker thread can do it. */
 } rj_refusal;

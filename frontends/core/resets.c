@@ -193,3 +193,29 @@ rj_refusal rj_reset(rj_core *core, const struct rj_reset *reset, rj_buf *positio
     rj_topic_release(course.topic);
     return refusal;
 }
+
+rj_refusal rj_reset_like(rj_core *core, rj_str group, rj_str topic, rj_str source, rj_error *err)
+{
+    RJ_REQUIRE(rj_role_admit_change(core, err));
+    RJ_REQUIRE(rj_groups_ensure(core, group, NULL, err));
+    struct rj_course course = {.group = group};
+    RJ_REQUIRE(rj_topics_find(core, topic, &course.topic, err));
+    rj_buf moves = {0};
+    for (int32_t id = 0; id < course.topic->read_queue_count; id++) {
+        struct rj_position position = {
+            id, rj_store_committed_offset(core->store, source, course.topic, id)};
+        if (position.queue_offset >= 0)
+            rj_buf_add(&moves, &position, sizeof position);
+    }
+    size_t count = RJ_BUF_COUNT(&moves, struct rj_position);
+    rj_refusal refusal = moves.failed ? rj_refuse_nomem(err) : RJ_ACCEPTED;
+    if (!refusal && count > 0)
+        refusal = move(core, course, RJ_BUF_ITEMS(&moves, struct rj_position), count, err);
+    if (!refusal)
+        rj_log(&core->setup.logger, RJ_LOG_INFO,
+               "gave group %.*s the offsets of %.*s in %zu queues of topic %s", RJ_SHOW(group),
+               RJ_SHOW(source), count, course.topic->name.data);
+    rj_buf_free(&moves);
+    rj_topic_release(course.topic);
+    return refusal;
+}

@@ -30,6 +30,10 @@ struct rj_reset_notice {
  * disk. May block. */
 rj_refusal rj_reset(rj_core *core, const struct rj_reset *reset, rj_buf *positions, rj_error *err);
 
+/* Resets `group` to the offsets that `source` has in a topic, making the group if that is allowed.
+ * A queue in which the source has none stays as it is. May block. */
+rj_refusal rj_reset_like(rj_core *core, rj_str group, rj_str topic, rj_str source, rj_error *err);
+
 /* For the lane. */
 void rj_resets_follow_up(rj_core *core, int64_t now_ms);
 

@@ -53,7 +53,7 @@ static bool is_reserved(rj_str name)
     return reserved;
 }
 
-bool rj_topics_is_system(const rj_core *core, rj_str name)
+bool rj_topics_is_built_in(const rj_core *core, rj_str name)
 {
     const struct rj_core_conf *conf = core->conf;
     rj_str cluster = rj_str_of(conf->cluster_name);
@@ -63,8 +63,12 @@ bool rj_topics_is_system(const rj_core *core, rj_str name)
             return true;
     }
     return is_reserved(name) || rj_str_equal(name, rj_str_of(conf->broker_name)) ||
-           rj_str_equal(name, rj_str_of(conf->trace_topic)) ||
-           rj_str_starts_with(name, RJ_RETRY_PREFIX) ||
+           rj_str_equal(name, rj_str_of(conf->trace_topic));
+}
+
+bool rj_topics_is_system(const rj_core *core, rj_str name)
+{
+    return rj_topics_is_built_in(core, name) || rj_str_starts_with(name, RJ_RETRY_PREFIX) ||
            rj_str_starts_with(name, RJ_DEAD_LETTER_PREFIX);
 }
 
@@ -132,11 +136,6 @@ static void announce(rj_core *core, rj_str name)
         core->setup.announce(core->setup.announce_context, name);
 }
 
-void rj_topics_announce_all(rj_core *core)
-{
-    announce(core, RJ_NO_STR);
-}
-
 static bool exists(rj_core *core, rj_str name)
 {
     struct rj_topic *topic = rj_store_topic(core->store, name);
@@ -186,6 +185,17 @@ rj_status rj_topics_make_built_in(rj_core *core, rj_error *err)
             missing[count++] = wanted[i];
     }
     return count > 0 ? rj_store_put_topics(core->store, missing, count, err) : RJ_OK;
+}
+
+rj_refusal rj_topics_follow_settings(rj_core *core, rj_error *err)
+{
+    pthread_mutex_lock(&core->change_lock);
+    rj_status rc = rj_role_is_master(core) ? rj_topics_make_built_in(core, err) : RJ_OK;
+    pthread_mutex_unlock(&core->change_lock);
+    announce(core, RJ_NO_STR);
+    if (rc != RJ_OK)
+        rj_error_prefix(err, "the settings are changed, but " RJ_TEMPLATE_TOPIC " is not");
+    return rc == RJ_OK ? RJ_ACCEPTED : RJ_REFUSED_FAULT;
 }
 
 /* Under the change lock. */
@@ -250,6 +260,32 @@ rj_refusal rj_topics_delete(rj_core *core, rj_str name, rj_error *err)
         announce(core, name);
     }
     return RJ_ACCEPTED;
+}
+
+static bool is_unlisted(void *context, const struct rj_topic *topic)
+{
+    (void)context;
+    return topic->permission == RJ_PERM_UNLISTED;
+}
+
+rj_refusal rj_topics_delete_unlisted(rj_core *core, rj_error *err)
+{
+    RJ_REQUIRE(rj_role_admit_change(core, err));
+    rj_buf topics = {0};
+    pthread_mutex_lock(&core->change_lock);
+    rj_status rc = rj_store_pick_topics(core->store, is_unlisted, NULL, &topics, err);
+    for (size_t i = 0; rc == RJ_OK && i < RJ_BUF_COUNT(&topics, struct rj_topic *); i++) {
+        rj_str name = RJ_BUF_ITEMS(&topics, struct rj_topic *)[i]->name;
+        if (is_reserved(name)) /* Apache keeps those without listing them. */
+            continue;
+        rc = rj_store_delete_topic(core->store, name, err);
+        if (rc == RJ_OK)
+            rj_log(&core->setup.logger, RJ_LOG_INFO, "deleted the queues of unused topic %s",
+                   name.data);
+    }
+    pthread_mutex_unlock(&core->change_lock);
+    rj_topic_list_release(&topics);
+    return rc == RJ_OK ? RJ_ACCEPTED : RJ_REFUSED_FAULT;
 }
 
 static rj_refusal create_unless_present(rj_core *core, const struct rj_topic_conf *conf,

@@ -23,6 +23,7 @@ bool rj_topics_is_closed(rj_str name);
 
 /* Whether the broker makes it by itself: a built-in topic, or a group's. */
 bool rj_topics_is_system(const rj_core *core, rj_str name);
+bool rj_topics_is_built_in(const rj_core *core, rj_str name);
 
 /* Checks that both the broker and the topic have a permission, RJ_PERM_READ or RJ_PERM_WRITE. */
 rj_refusal rj_topics_permit(const rj_core *core, const struct rj_topic *topic, int permission,
@@ -41,6 +42,9 @@ rj_status rj_topics_make_built_in(rj_core *core, rj_error *err);
 rj_refusal rj_topics_put(rj_core *core, const struct rj_topic_conf *conf, rj_error *err);
 rj_refusal rj_topics_delete(rj_core *core, rj_str name, rj_error *err);
 
+/* Deletes the queues that Apache had left without a topic. */
+rj_refusal rj_topics_delete_unlisted(rj_core *core, rj_error *err);
+
 /* Creates the topic that a send named, after the template that it named, if that is allowed. */
 rj_refusal rj_topics_auto_create(rj_core *core, rj_str name, rj_str template_name,
                                  int32_t queue_count, rj_error *err);
@@ -50,7 +54,8 @@ rj_refusal rj_topics_ensure_retry(rj_core *core, rj_str group, int32_t queue_cou
 
 rj_refusal rj_topics_ensure_dead_letters(rj_core *core, rj_str name, rj_error *err);
 
-/* Tells name servers again of every topic, after a change to brokerPermission. */
-void rj_topics_announce_all(rj_core *core);
+/* After a change to brokerPermission, autoCreateTopicEnable or defaultTopicQueueNums: renews the
+ * template, and tells name servers again of every topic. */
+rj_refusal rj_topics_follow_settings(rj_core *core, rj_error *err);
 
 #endif

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "frontends/core/relay.h"
+#include "frontends/core/errands.h"
 #include "frontends/native/handlers.h"
 #include "frontends/native/requests.h"
 
@@ -107,7 +107,8 @@ static void refuse_unknown(struct rj_session *session, const struct rj_command *
     struct rj_native *server = session->home->server;
     rj_error why;
     struct rj_address_text peer;
-    rj_error_format(&why, "request code %d is not supported", command->head.code);
+    rj_error_format(&why, "request code %d (%s) is not supported", command->head.code,
+                    rj_request_name(command->head.code));
     rj_log_limited(&server->setup.core->setup.logger, &server->complaints, RJ_LOG_WARN,
                    "%s (from %s)", why.text, rj_address_format(&session->conn->peer, &peer));
     rj_reply_plain(rj_conn_output(session->conn), &command->head,
@@ -151,8 +152,9 @@ static void serve_if_granted(struct rj_session *session, const struct rj_request
 void rj_dispatch(struct rj_session *session, const struct rj_command *command)
 {
     if (command->head.flag & RJ_FLAG_REPLY) { /* Some clients answer even oneway requests. */
-        rj_relay_acknowledge(&session->client, command->head.opaque,
-                             command->head.code == RJ_REPLY_SUCCESS);
+        bool succeeded = command->head.code == RJ_REPLY_SUCCESS;
+        rj_errand_answer(&session->client, command->head.opaque, succeeded,
+                         succeeded ? command->body : command->remark);
         return;
     }
     const struct rj_request_row *request = rj_request_row(command->head.code);

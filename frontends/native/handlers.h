@@ -33,7 +33,7 @@ rj_handler rj_handle_producer_connections, rj_handle_all_producers;
 void rj_on_check(rj_client *client, rj_str bytes);
 
 /* resets.c */
-rj_handler rj_handle_reset;
+rj_handler rj_handle_reset, rj_handle_clone_offsets;
 void rj_on_reset(rj_client *client, const struct rj_reset_notice *notice);
 
 /* relay.c */
@@ -41,10 +41,21 @@ rj_handler rj_handle_reply, rj_provide_reply_topic;
 int32_t rj_on_reply(rj_client *client, rj_str producer_group, const struct rj_record *message);
 void rj_on_relayed(rj_client *client, rj_ticket ticket, int32_t queue_id, const char *failure);
 
+/* inquiries.c */
+rj_handler rj_handle_running_info, rj_handle_client_offsets, rj_handle_consume_directly;
+int32_t rj_on_inquiry(rj_client *client, const struct rj_inquiry *inquiry);
+void rj_on_answers(rj_client *client, rj_ticket ticket, const struct rj_answers *answers);
+
 /* admin.c */
 rj_handler rj_handle_put_topic, rj_handle_delete_topic, rj_handle_topic, rj_handle_all_topics,
     rj_handle_put_group, rj_handle_delete_group, rj_handle_group, rj_handle_all_groups,
-    rj_handle_get_settings, rj_handle_update_settings;
+    rj_handle_put_topics, rj_handle_put_groups, rj_handle_system_topics;
+
+/* remote_settings.c */
+rj_handler rj_handle_get_settings, rj_handle_update_settings;
+
+/* cleanups.c */
+rj_handler rj_handle_clean_queues, rj_handle_clean_log, rj_handle_clean_topics;
 
 /* accounts.c */
 rj_handler rj_handle_create_user, rj_handle_update_user, rj_handle_delete_user, rj_handle_user,
@@ -55,7 +66,8 @@ rj_handler rj_handle_create_user, rj_handle_update_user, rj_handle_delete_user, 
 rj_handler rj_handle_replica_status, rj_handle_promote;
 
 /* stats.c */
-rj_handler rj_handle_topic_stats, rj_handle_consume_stats;
+rj_handler rj_handle_topic_stats, rj_handle_consume_stats, rj_handle_all_consume_stats,
+    rj_handle_time_spans, rj_handle_group_topics, rj_handle_queue_entries;
 
 /* figures.c */
 rj_handler rj_handle_runtime_info, rj_handle_traffic;

@@ -60,6 +60,7 @@ static rj_status start_native(struct broker *broker, rj_error *err)
     struct rj_native_setup setup = {.core = broker->core,
                                     .settings = &broker->settings,
                                     .address = broker->bound,
+                                    .advertised_address = broker->address.text,
                                     .admission = &broker->admission,
                                     .tls = rj_tls_keeper_source(broker->tls, RJ_TLS_TO_ACCEPT),
                                     .promote = promote,

@@ -18,6 +18,7 @@ void rj_reply_refusal(rj_buf *out, const struct rj_head *request, rj_refusal ref
         [RJ_REFUSED_EXPRESSION] = RJ_REPLY_SUBSCRIPTION_PARSE_FAILED,
         [RJ_REFUSED_NO_OFFSET] = RJ_REPLY_QUERY_NOT_FOUND,
         [RJ_REFUSED_OFFLINE] = RJ_REPLY_CONSUMER_NOT_ONLINE,
+        [RJ_REFUSED_NO_ANSWER] = RJ_REPLY_CONSUME_MSG_TIMEOUT,
         [RJ_REFUSED_IMPOSSIBLE] = RJ_REPLY_ILLEGAL_OPERATION,
     };
     RJ_ASSERT(refusal != RJ_ACCEPTED && refusal < RJ_COUNT(codes));

@@ -1,8 +1,9 @@
-/* Request 222, which resets a group's offsets, and 220, which tells a consumer so. */
+/* Requests 222 and 314, which reset a group's offsets, and 220, which tells a consumer so. */
 #include "frontends/core/resets.h"
 
 #include "common/clock.h"
 #include "common/json.h"
+#include "frontends/core/topics.h"
 #include "frontends/native/handlers.h"
 
 static void put_table(const rj_core *core, rj_buf *out, const struct rj_reset_notice *notice)
@@ -56,6 +57,28 @@ rj_refusal rj_handle_reset(struct rj_call *call)
     put_table(call->core, &body, &done);
     rj_buf_free(&positions);
     return rj_reply_body_unless(call, refusal, &body);
+}
+
+rj_refusal rj_handle_clone_offsets(struct rj_call *call)
+{
+    rj_str source = rj_need_str(&call->in, "srcGroup"), group = rj_need_str(&call->in, "destGroup");
+    bool with_abandoned = rj_optional_bool(&call->in, "offline", false);
+    RJ_REQUIRE_FIELDS(call);
+    rj_buf all = {0};
+    rj_str names = rj_command_field(call->command, "topic");
+    if (names.size == 0) {
+        rj_progress_topics(call->core, source, &all);
+        names = rj_buf_str(&all);
+    }
+    rj_refusal refusal = all.failed ? rj_refuse_nomem(call->err) : RJ_ACCEPTED;
+    for (rj_str name; !refusal && names.size > 0 && rj_str_split(&names, RJ_STR(";"), &name);) {
+        /* No other group reads the source's retries. */
+        if (!rj_str_starts_with(name, RJ_RETRY_PREFIX) &&
+            (with_abandoned || !rj_progress_is_abandoned(call->core, source, name)))
+            refusal = rj_reset_like(call->core, group, name, source, call->err);
+    }
+    rj_buf_free(&all);
+    return rj_reply_unless(call, refusal);
 }
 
 void rj_on_reset(rj_client *client, const struct rj_reset_notice *notice)

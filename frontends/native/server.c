@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "frontends/core/errands.h"
 #include "frontends/core/intake.h"
-#include "frontends/core/relay.h"
 #include "frontends/native/dispatch.h"
 #include "frontends/native/handlers.h"
 
@@ -67,6 +67,8 @@ static const struct rj_lane_handler lane_handler = {.on_stored = rj_on_stored,
                                                     .on_check = rj_on_check,
                                                     .on_reply = rj_on_reply,
                                                     .on_relayed = rj_on_relayed,
+                                                    .on_inquiry = rj_on_inquiry,
+                                                    .on_answers = rj_on_answers,
                                                     .is_congested = is_congested,
                                                     .free_client = free_client};
 
@@ -180,7 +182,7 @@ static void stop_taking_requests(void *context)
 {
     struct rj_worker_loop *home = context;
     home->stopping = true;
-    rj_relays_end(&home->lane);
+    rj_errands_end(&home->lane);
     rj_intake_commit(&home->lane);
 }
 

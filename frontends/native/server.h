@@ -13,6 +13,7 @@ struct rj_native_setup {
     rj_core *core;
     struct rj_broker_settings *settings;
     struct rj_address address;
+    const char *advertised_address;
     struct rj_admission *admission;
     struct rj_layer_source *tls;
     rj_refusal (*promote)(void *context, bool force, rj_error *err); /* May block. */

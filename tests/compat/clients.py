@@ -1,6 +1,7 @@
 """The endpoints that a scenario opens in an official client, alike for Java and Go."""
 
 import json
+import re
 import time
 import uuid
 from base64 import b64decode, b64encode
@@ -217,6 +218,10 @@ class Admin(Endpoint):
     def topics(self):
         return set(self._call("topics"))
 
+    def system_topics(self):
+        """Java only."""
+        return set(self._call("system_topics"))
+
     def groups(self, broker):
         """Go only."""
         return self._call("groups", broker=broker.address)
@@ -229,6 +234,20 @@ class Admin(Endpoint):
     def invoke(self, method, *arguments):
         """Java only: call a method of DefaultMQAdminExt."""
         return parse_json(self._call("invoke", method=method, arguments=arguments).encode())
+
+
+class Mqadmin(Endpoint):
+    """Apache's program, run again and again in one JVM. It takes that JVM's default name server."""
+
+    def __call__(self, *arguments):
+        """What a command prints. It reports a failure by a stack trace, and not by its status."""
+        for _ in range(5):  # On a busy machine its own fixed timeouts may pass.
+            printed = self._call("run", arguments=list(map(str, arguments)))
+            if not re.search(r"Remoting(Timeout|Connect)Exception", printed["err"]):
+                break
+        if "Exception" in printed["err"]:
+            raise ClientError(printed["out"] + printed["err"], None)
+        return printed["out"]
 
 
 def by_queue_id(table):

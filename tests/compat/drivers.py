@@ -77,7 +77,12 @@ class Driver:
         environment.pop("NAMESRV_ADDR", None)
         with self.log_path.open("wb") as log:
             self._process = subprocess.Popen(
-                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log, env=environment
+                command,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                cwd=directory,
+                env=environment,
             )
         self._ids = itertools.count()
         self._pending = {}

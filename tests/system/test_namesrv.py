@@ -18,7 +18,6 @@ from support.wire import dump_json, frame, request
 QUERY_DATA_VERSION = 322
 BROKER_HEARTBEAT = 904
 GET_SYSTEM_TOPIC_LIST = 304
-UPDATE_NAMESRV_CONFIG = 318
 
 # These addresses are only ever text in a route; nothing dials them.
 MASTER = {"clusterName": "c", "brokerName": "a", "brokerAddr": "127.0.0.1:1", "brokerId": 0}
@@ -324,17 +323,6 @@ def test_a_bad_frame_costs_only_its_connection(namesrv, peer, data, cause):
         assert cause in other.read().remark
         other.wait_closed()
     assert topic_list(peer) == ["t"]
-
-
-def test_settings_cannot_be_changed_remotely(namesrv, peer, tmp_path):
-    scratch = tmp_path / "scratch"
-    change = f"kvConfigPath={scratch}\nconfigStorePath={scratch}\nconfigBlackList=\n".encode()
-    refused = peer.call(request(UPDATE_NAMESRV_CONFIG, change))
-    assert refused.code == Response.REQUEST_CODE_NOT_SUPPORTED
-    assert "318" in refused.remark
-    peer.call(put("k", "v")).ok()
-    assert namesrv.settings["kvConfigPath"].exists()
-    assert not scratch.exists()
 
 
 def test_it_listens_on_loopback_until_told_otherwise(ramjet):

@@ -7,6 +7,7 @@ import java.lang.reflect.Type;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Set;
+import org.apache.rocketmq.client.impl.MQClientManager;
 import org.apache.rocketmq.common.MQVersion;
 import org.apache.rocketmq.common.TopicConfig;
 import org.apache.rocketmq.common.message.MessageExt;
@@ -34,6 +35,10 @@ final class Admin extends Endpoint {
             case "delete_topic" -> deleteTopic(topic, broker, request.getString("cluster"));
             case "topics" -> {
                 return admin.fetchAllTopicList().getTopicList();
+            }
+            case "system_topics" -> {
+                return MQClientManager.getInstance().getOrCreateMQClientInstance(admin)
+                    .getMQClientAPIImpl().getSystemTopicList(TIMEOUT_MS).getTopicList();
             }
             case "query" -> {
                 return admin.queryMessage(topic, request.getString("key"), request.getIntValue("count"),

@@ -71,6 +71,7 @@ public final class Driver {
             case "lite" -> new Subscriber.Lite(options);
             case "pull" -> new Puller(options);
             case "admin" -> new Admin(options);
+            case "mqadmin" -> new Mqadmin(options);
             default -> throw new IllegalArgumentException("unknown role in " + options);
         };
     }
