@@ -330,7 +330,7 @@ static rj_status save_settings(struct job *job)
 {
     if (!job->server->settings)
         return rj_error_set(
-            &job->err, RJ_ENOTFOUND,
+            &job->err, RJ_EINVAL,
             "a name server inside a broker has no settings to change; run ramjet-namesrv");
     return rj_settings_update(job->server->settings, job->command->body, &job->err);
 }

@@ -193,6 +193,10 @@ class Subscriber(Endpoint):
     def wait_assigned(self, count):
         eventually(f"a share of {count} queues", lambda: len(self.assigned()) == count)
 
+    def commit(self):
+        """A Java push consumer only. Its own timer begins after ten seconds."""
+        self._call("commit")
+
     def rebalance_notices(self):
         return self._call("notices")
 
@@ -217,6 +221,10 @@ class Admin(Endpoint):
 
     def topics(self):
         return set(self._call("topics"))
+
+    def tracks(self, topic, message_id):
+        """Java only: how far each group has come with a message."""
+        return self._call("tracks", topic=topic, message_id=message_id)
 
     def system_topics(self):
         """Java only."""

@@ -17,7 +17,7 @@ from compat.clients import (
 from compat.drivers import CLIENTS, ClientError
 from compat.scene import each_client, each_java_client
 from support.codes import Request, Response
-from support.wire import pull_request, request
+from support.wire import pull_request, request, send_request
 
 TIMEOUT_MS = 60_000
 
@@ -151,6 +151,29 @@ def test_consumer_connections(scene, client):
     with pytest.raises(ClientError) as raised:
         connections()
     assert raised.value.code == Response.CONSUMER_NOT_ONLINE
+
+
+@each_client
+def test_a_consumer_answers_questions_through_the_broker(scene, client):
+    topic = scene.topic()
+    consumer = scene.subscriber(client, topic)
+    offset_id = scene.connect().call(send_request(topic, b"twice")).ok().fields["msgId"]
+    consumer.wait_for([b"twice"])
+    scene.wait_route(f"%RETRY%{consumer.group}", read=1, write=1)
+    admin = scene.admin("java4" if client == "java5" else "java5")
+    [member] = admin.invoke("examineConsumerConnectionInfo", consumer.group)["connectionSet"]
+    whom = consumer.group, member["clientId"]
+
+    def offsets():
+        tables = persistently(admin.invoke, "getConsumeStatus", topic, consumer.group, "")
+        return by_queue_id(tables.get(member["clientId"], {}))
+
+    state = admin.invoke("getConsumerRunningInfo", *whom, False)
+    assert topic in {each["topic"] for each in state["subscriptionSet"]}
+    eventually("its own offset", lambda: offsets() == {0: 1})
+    result = admin.invoke("consumeMessageDirectly", *whom, topic, offset_id)
+    assert result["consumeResult"] == "CR_SUCCESS"
+    assert [message.body for message in consumer.received()] == [b"twice"] * 2
 
 
 @each_java_client

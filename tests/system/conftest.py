@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from compat.drivers import JAVA, Driver
+from compat.shop import Shop
 from support.certificates import Site
 from support.servers import Servers
 
@@ -28,6 +30,16 @@ def client(broker):
     with broker.connect() as connection:
         connection.create_topic("t")
         yield connection
+
+
+@pytest.fixture(scope="module", params=JAVA)
+def shop(request, tmp_path_factory):
+    """One cluster and one JVM for all of a file's tests, for each release line of Apache's."""
+    directory = tmp_path_factory.mktemp("shop")
+    with Shop() as shop:
+        driver = Driver(request.param, directory / "driver", ["-DAPACHE_LOG_LEVEL=ERROR"])
+        shop.callback(driver.close)
+        yield shop.open(request.param, driver, directory)
 
 
 @pytest.fixture

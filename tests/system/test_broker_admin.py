@@ -150,3 +150,19 @@ def test_expired_segments_go_on_request_at_any_hour_and_no_others(ramjet):
         wait_until("the third segment to go", lambda: not segments[2].exists())
     broker.stop()
     assert all(segment.exists() for segment in segments[3:6])
+
+
+@pytest.mark.parametrize("is_cleaned", [False, True])
+def test_queues_that_apache_left_without_a_topic_go_on_request(broker, client, is_cleaned):
+    for topic in "t", "unused":
+        client.send(topic, b"m")
+    broker.stop()
+    path = broker.store / "config" / "topics.json"
+    listing = json.loads(path.read_text())
+    del listing["topicConfigTable"]["unused"]
+    path.write_text(json.dumps(listing))
+    with broker.start().connect() as again:
+        if is_cleaned:
+            again.call(request(Request.CLEAN_UNUSED_TOPIC)).ok()
+        again.create_topic("unused")
+        assert (again.max_offset("t"), again.max_offset("unused")) == (1, 0 if is_cleaned else 1)

@@ -113,10 +113,6 @@ class JavaMember(Subscriber):
     def leave(self):
         self._call("leave")
 
-    def commit(self):
-        """Its own timer begins only after ten seconds."""
-        self._call("commit")
-
 
 def come_and_go(scene, drivers, everyone, **options):
     """After each change, waits until the shares hold each queue once, and yields the owners."""

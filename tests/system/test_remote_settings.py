@@ -109,6 +109,6 @@ def test_a_secret_is_not_shown(ramjet):
 def test_the_name_server_inside_a_broker_changes_nothing(broker):
     with broker.connect_namesrv() as namesrv:
         refused = namesrv.call(request(Request.UPDATE_NAMESRV_CONFIG, b"fileReservedTime=5"))
-        assert (refused.code, "ramjet-namesrv" in refused.remark) == (Response.NO_PERMISSION, True)
+        assert (refused.code, "ramjet-namesrv" in refused.remark) == (Response.SYSTEM_ERROR, True)
         shown = namesrv.call(request(Request.GET_NAMESRV_CONFIG)).ok().body.decode()
     assert f"listenPort={broker.namesrv_ports[0]}\n" in shown

@@ -40,6 +40,12 @@ final class Admin extends Endpoint {
                 return MQClientManager.getInstance().getOrCreateMQClientInstance(admin)
                     .getMQClientAPIImpl().getSystemTopicList(TIMEOUT_MS).getTopicList();
             }
+            case "tracks" -> {
+                JSONObject tracks = new JSONObject();
+                admin.messageTrackDetail(admin.viewMessage(topic, request.getString("message_id")))
+                    .forEach(track -> tracks.put(track.getConsumerGroup(), track.getTrackType().name()));
+                return tracks;
+            }
             case "query" -> {
                 return admin.queryMessage(topic, request.getString("key"), request.getIntValue("count"),
                     request.getLongValue("begin"), request.getLongValue("end"))
