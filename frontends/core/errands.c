@@ -80,13 +80,14 @@ rj_refusal rj_errand_post(struct rj_errand *errand, size_t bytes, rj_client *to,
     return RJ_ACCEPTED;
 }
 
-void rj_errand_answer(rj_client *client, int32_t number, bool succeeded, rj_str text)
+void rj_errand_answer(rj_client *client, int32_t number, bool succeeded, rj_str answer,
+                      rj_str remark)
 {
     RJ_LIST_EACH (struct rj_errand, errand, &client->pushed_errands, client_link) {
         if (errand->number != number)
             continue;
         if (errand->kind->hear)
-            errand->kind->hear(errand, text);
+            errand->kind->hear(errand, answer, remark);
         settle(errand, succeeded ? RJ_ERRAND_ANSWERED : RJ_ERRAND_DECLINED);
         return;
     }

@@ -25,9 +25,9 @@ struct rj_errand;
 
 struct rj_errand_kind {
     /* These two run on the client's loop. The first sends the request, and returns the number by
-     * which it will be answered. The second is optional, and takes the answer or the error. */
+     * which it will be answered. The second is optional, and takes what it said. */
     int32_t (*push)(struct rj_errand *errand, rj_client *client);
-    void (*hear)(struct rj_errand *errand, rj_str text);
+    void (*hear)(struct rj_errand *errand, rj_str answer, rj_str remark);
     void (*come_home)(struct rj_errand *errand); /* On the home loop. May free it. */
 };
 
@@ -48,7 +48,8 @@ struct rj_errand {
 rj_refusal rj_errand_post(struct rj_errand *errand, size_t bytes, rj_client *to, rj_error *err);
 
 /* The client's answer to the push that returned `number`. Other numbers are ignored. */
-void rj_errand_answer(rj_client *client, int32_t number, bool succeeded, rj_str text);
+void rj_errand_answer(rj_client *client, int32_t number, bool succeeded, rj_str answer,
+                      rj_str remark);
 
 /* Ends the lane's errands, and any that come later. Call it for every lane before winding up the
  * first, whose clients may be waiting for the last. */

@@ -24,6 +24,7 @@ struct question {
     rj_str client_id; /* Its bytes follow. */
     char *said;
     size_t said_size;
+    bool has_answer;
     bool is_lost; /* There was no room for what was said. */
 };
 
@@ -35,9 +36,12 @@ static int32_t push(struct rj_errand *errand, rj_client *client)
     return client->lane->handler->on_inquiry(client, &inquiry);
 }
 
-static void hear(struct rj_errand *errand, rj_str text)
+static void hear(struct rj_errand *errand, rj_str answer, rj_str remark)
 {
     struct question *question = RJ_CONTAINER(errand, struct question, errand);
+    /* The Go client reports success, and a remark, when it cannot encode its answer. */
+    question->has_answer = answer.size > 0;
+    rj_str text = question->has_answer ? answer : remark;
     rj_core *core = errand->home->core;
     if (atomic_fetch_add(&core->answer_bytes, text.size) < RJ_ANSWERS_MAX_BYTES)
         question->said = rj_str_copy(text);
@@ -54,9 +58,10 @@ static struct rj_answer answer_of(const struct question *question)
     if (question->is_lost)
         return (struct rj_answer){id, RJ_REFUSED_FAULT,
                                   RJ_STR("the broker has no room for its answer")};
+    if (question->has_answer)
+        return (struct rj_answer){id, RJ_ACCEPTED, said};
     switch (question->errand.end) {
     case RJ_ERRAND_ANSWERED:
-        return (struct rj_answer){id, RJ_ACCEPTED, said};
     case RJ_ERRAND_DECLINED:
         return (struct rj_answer){id, RJ_REFUSED_FAULT, said.size ? said : RJ_STR("it declines")};
     case RJ_ERRAND_TIMED_OUT:

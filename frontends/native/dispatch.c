@@ -154,7 +154,7 @@ void rj_dispatch(struct rj_session *session, const struct rj_command *command)
     if (command->head.flag & RJ_FLAG_REPLY) { /* Some clients answer even oneway requests. */
         bool succeeded = command->head.code == RJ_REPLY_SUCCESS;
         rj_errand_answer(&session->client, command->head.opaque, succeeded,
-                         succeeded ? command->body : command->remark);
+                         succeeded ? command->body : RJ_NO_STR, command->remark);
         return;
     }
     const struct rj_request_row *request = rj_request_row(command->head.code);

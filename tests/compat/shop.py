@@ -22,7 +22,7 @@ class Shop(ExitStack):
         self.driver = driver
         self.topic_of_an_id = ("-t", "orders") if client == "java5" else ()
         self.directory = directory
-        servers = self.enter_context(Servers("ramjet", directory))
+        servers = self.servers = self.enter_context(Servers("ramjet", directory))
         self.namesrv = servers.namesrv()
         self.broker = servers.broker([self.namesrv], traceTopicEnable=True)
         self.wire = self.enter_context(self.broker.connect())

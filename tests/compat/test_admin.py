@@ -168,7 +168,8 @@ def test_a_consumer_answers_questions_through_the_broker(scene, client):
         tables = persistently(admin.invoke, "getConsumeStatus", topic, consumer.group, "")
         return by_queue_id(tables.get(member["clientId"], {}))
 
-    state = admin.invoke("getConsumerRunningInfo", *whom, False)
+    # The Go client cannot encode its rates while it has only one sample of them.
+    state = persistently(admin.invoke, "getConsumerRunningInfo", *whom, False)
     assert topic in {each["topic"] for each in state["subscriptionSet"]}
     eventually("its own offset", lambda: offsets() == {0: 1})
     result = admin.invoke("consumeMessageDirectly", *whom, topic, offset_id)

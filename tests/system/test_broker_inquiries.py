@@ -73,9 +73,11 @@ def test_a_consumer_is_given_the_stored_record(client, member):
 def test_each_failure_names_its_cause(client, member):
     absent = client.call(running_info("other"))
     assert (absent.code, "other of group g is not online" in absent.remark) == (1, True)
-    sent = client.submit(running_info())
-    member.answer(question(member), Command(Response.SYSTEM_ERROR, remark="not today"))
-    assert client.response(sent).remark == "consumer one: not today"
+    for code, body in (Response.SYSTEM_ERROR, b"{}"), (Response.SUCCESS, b""):
+        sent = client.submit(running_info())
+        member.answer(question(member), Command(code, body=body, remark="not today"))
+        failed = client.response(sent)
+        assert (failed.code, failed.remark) == (Response.SYSTEM_ERROR, "consumer one: not today")
     sent = client.submit(running_info())
     question(member)
     member.close()

@@ -343,6 +343,17 @@ def test_clean_ups_take_nothing_that_is_in_use(shop, mqadmin):
     assert shop.wire.pull_all("orders", 1) == shop.records[5:]
 
 
+def test_a_command_for_what_ramjet_lacks_is_named_in_the_log(shop):
+    command, name = {
+        "java4": ("clusterAclConfigVersion", "52 (GET_BROKER_CLUSTER_ACL_INFO)"),
+        "java5": ("haStatus", "907 (GET_BROKER_HA_STATUS)"),
+    }[shop.client]
+    broker = shop.servers.broker()
+    with pytest.raises(ClientError, match="CODE: 3 "):
+        Mqadmin(shop.driver, broker.namesrv_address, "mqadmin")(command, "-b", broker.address)
+    assert f"request code {name} is not supported" in broker.log()
+
+
 def test_lists_of_topics_and_groups(shop, mqadmin, tmp_path):
     if shop.client == "java4":
         assert "not exist" in mqadmin("updateTopicList")
