@@ -345,27 +345,27 @@ enum grant { TO_ADMIN = 0, TO_ANY_ACCOUNT, TO_ANYONE };
 
 static const struct {
     int code;
-    rj_status (*handle)(struct request *request);
     enum grant grant;
+    rj_status (*handle)(struct request *request);
 } handlers[] = {
-    {RJ_REQ_GET_ROUTEINFO_BY_TOPIC, get_route, TO_ANYONE},
-    {RJ_REQ_GET_BROKER_CLUSTER_INFO, get_clusters, TO_ANYONE},
-    {RJ_REQ_GET_ALL_TOPIC_LIST_FROM_NAMESERVER, get_all_topics, TO_ANY_ACCOUNT},
-    {RJ_REQ_GET_TOPICS_BY_CLUSTER, get_cluster_topics, TO_ANY_ACCOUNT},
-    {RJ_REQ_GET_SYSTEM_TOPIC_LIST_FROM_NS, get_system_topics, TO_ANY_ACCOUNT},
-    {RJ_REQ_REGISTER_BROKER, register_broker, TO_ADMIN},
-    {RJ_REQ_UNREGISTER_BROKER, unregister_broker, TO_ADMIN},
-    {RJ_REQ_QUERY_DATA_VERSION, query_data_version, TO_ADMIN},
-    {RJ_REQ_BROKER_HEARTBEAT, broker_heartbeat, TO_ADMIN},
-    {RJ_REQ_DELETE_TOPIC_IN_NAMESRV, delete_topic, TO_ADMIN},
-    {RJ_REQ_WIPE_WRITE_PERM_OF_BROKER, change_write_permission, TO_ADMIN},
-    {RJ_REQ_ADD_WRITE_PERM_OF_BROKER, change_write_permission, TO_ADMIN},
-    {RJ_REQ_PUT_KV_CONFIG, write_kv, TO_ADMIN},
-    {RJ_REQ_DELETE_KV_CONFIG, write_kv, TO_ADMIN},
-    {RJ_REQ_GET_KV_CONFIG, get_kv, TO_ANY_ACCOUNT},
-    {RJ_REQ_GET_KVLIST_BY_NAMESPACE, list_kv, TO_ANY_ACCOUNT},
-    {RJ_REQ_GET_NAMESRV_CONFIG, get_settings, TO_ADMIN},
-    {RJ_REQ_UPDATE_NAMESRV_CONFIG, update_settings, TO_ADMIN},
+    {RJ_REQ_GET_ROUTEINFO_BY_TOPIC, TO_ANYONE, get_route},
+    {RJ_REQ_GET_BROKER_CLUSTER_INFO, TO_ANYONE, get_clusters},
+    {RJ_REQ_GET_ALL_TOPIC_LIST_FROM_NAMESERVER, TO_ANY_ACCOUNT, get_all_topics},
+    {RJ_REQ_GET_TOPICS_BY_CLUSTER, TO_ANY_ACCOUNT, get_cluster_topics},
+    {RJ_REQ_GET_SYSTEM_TOPIC_LIST_FROM_NS, TO_ANY_ACCOUNT, get_system_topics},
+    {RJ_REQ_REGISTER_BROKER, TO_ADMIN, register_broker},
+    {RJ_REQ_UNREGISTER_BROKER, TO_ADMIN, unregister_broker},
+    {RJ_REQ_QUERY_DATA_VERSION, TO_ADMIN, query_data_version},
+    {RJ_REQ_BROKER_HEARTBEAT, TO_ADMIN, broker_heartbeat},
+    {RJ_REQ_DELETE_TOPIC_IN_NAMESRV, TO_ADMIN, delete_topic},
+    {RJ_REQ_WIPE_WRITE_PERM_OF_BROKER, TO_ADMIN, change_write_permission},
+    {RJ_REQ_ADD_WRITE_PERM_OF_BROKER, TO_ADMIN, change_write_permission},
+    {RJ_REQ_PUT_KV_CONFIG, TO_ADMIN, write_kv},
+    {RJ_REQ_DELETE_KV_CONFIG, TO_ADMIN, write_kv},
+    {RJ_REQ_GET_KV_CONFIG, TO_ANY_ACCOUNT, get_kv},
+    {RJ_REQ_GET_KVLIST_BY_NAMESPACE, TO_ANY_ACCOUNT, list_kv},
+    {RJ_REQ_GET_NAMESRV_CONFIG, TO_ADMIN, get_settings},
+    {RJ_REQ_UPDATE_NAMESRV_CONFIG, TO_ADMIN, update_settings},
 };
 
 /* Answers the request if it is not. */
