@@ -121,6 +121,8 @@ rj_refusal rj_handle_consume_stats(struct rj_call *call)
     rj_str names = rj_command_field(call->command, "topicList");
     if (names.size == 0)
         names = rj_command_field(call->command, "topic");
+    for (rj_str rest = names, name; rj_str_split(&rest, RJ_STR(";"), &name);)
+        RJ_REQUIRE(rj_access_subscribe(call->caller, name, group, call->err));
     if (names.size == 0) {
         rj_progress_topics(call->core, group, &all);
         names = rj_buf_str(&all);

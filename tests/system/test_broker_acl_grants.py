@@ -85,7 +85,7 @@ BROKER_GRANTS = {
     "GET_CONSUMER_LIST_BY_GROUP": MEMBERS,
     "GET_CONSUMER_CONNECTION_LIST": MEMBERS,
     "GET_SUBSCRIPTIONGROUP_CONFIG": MEMBERS,
-    "GET_CONSUME_STATS": MEMBERS,
+    "GET_CONSUME_STATS": SUBSCRIBERS,
     "GET_CONSUMER_RUNNING_INFO": MEMBERS,
     "QUERY_TOPICS_BY_CONSUMER": MEMBERS,
     "GET_MAX_OFFSET": PUBLISHERS | READERS,
@@ -275,6 +275,13 @@ def test_retry_and_dead_letter_topics_go_by_the_group(guarded):
             with as_account(broker, "anything-else") as outsider:
                 assert outsider.call(pull_request(topic, group="h")).code == DENIED
                 assert outsider.call(send_request(topic, b"x", a="h")).code == DENIED
+
+
+def test_a_groups_progress_is_not_a_way_to_other_topics(guarded):
+    with as_account(guarded(), "subscriber") as connection:
+        for topics, code in (None, Response.SUCCESS), ("t;other", DENIED):
+            asked = request(Request.GET_CONSUME_STATS, consumerGroup="g", topicList=topics)
+            assert connection.call(asked).code == code
 
 
 def test_any_account_sends_traces_and_replies_but_reads_neither(guarded):
