@@ -106,6 +106,12 @@ def test_a_secret_is_not_shown(ramjet):
     assert "horse" not in str(shown)
 
 
+@pytest.mark.parametrize("role", CODES)
+def test_a_keys_password_is_not_shown(ramjet, role):
+    shown = in_force(getattr(ramjet, role)(**{"tls.server.keyPassword": "horse"}))
+    assert shown["tls.server.keyPassword"] == "******"
+
+
 def test_the_name_server_inside_a_broker_changes_nothing(broker):
     with broker.connect_namesrv() as namesrv:
         refused = namesrv.call(request(Request.UPDATE_NAMESRV_CONFIG, b"fileReservedTime=5"))
