@@ -112,11 +112,12 @@ def test_the_store_outlives_the_package(machine, prefix, action):
 
 
 @only_the_deb
-def test_a_program_builds_with_the_development_package(machine, prefix):
-    source = "/usr/share/doc/libramjet-dev/examples/append_and_read.c"
-    build = f"cc {source} $(pkg-config --cflags --libs ramjet-store) -o /tmp/example"
-    visit(machine, "sh", "-c", build)
-    assert visit(machine, "/tmp/example", "/tmp/store", "one") == "0: one\n"
+def test_programs_build_with_the_development_package(machine, prefix):
+    for library, example in {"store": "append_and_read", "client": "send_sync"}.items():
+        source = f"/usr/share/doc/libramjet-dev/examples/{example}.c"
+        build = f"cc {source} $(pkg-config --cflags --libs ramjet-{library}) -o /tmp/{example}"
+        visit(machine, "sh", "-c", build)
+    assert visit(machine, "/tmp/append_and_read", "/tmp/store", "one") == "0: one\n"
 
 
 def test_the_packages_declare_what_the_build_needs():
