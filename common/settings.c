@@ -106,10 +106,12 @@ static rj_status read_arguments(rj_settings *settings, int argc, char **argv,
             add_assignment(&line->flags, (rj_str){word + 2, (size_t)(equals - word - 2)},
                            rj_str_of(equals + 1), flag);
         } else {
+            /* A value may be a secret, as in Java's -Dtls.server.keyPassword=. */
+            rj_str shown = {word, equals ? (size_t)(equals + 1 - word) : strlen(word)};
             return rj_error_set(err, RJ_EINVAL,
                                 "unknown argument \"%.*s\"; a file is given as -c FILE and a "
                                 "setting as --KEY=VALUE",
-                                RJ_SHOW(rj_str_of(word)));
+                                RJ_SHOW(shown));
         }
     }
     return RJ_OK;

@@ -100,6 +100,17 @@ static const char *nearest_key(const struct assigner *a, rj_str typed)
     return nearest;
 }
 
+/* With a full-width '=', or none, a secret becomes part of its key. */
+static rj_str without_secret(const rj_settings *settings, rj_str key)
+{
+    for (size_t i = 0; i < settings->count; i++) {
+        const struct rj_option *option = settings->items[i].option;
+        if (option->is_secret && rj_str_starts_with(key, rj_str_of(option->key)))
+            return rj_str_of(option->key);
+    }
+    return key;
+}
+
 static rj_status take_unknown(struct assigner *a, const struct rj_assignment *given, rj_error *err)
 {
     bool is_flag = given->origin.line == RJ_FROM_FLAG, is_ascii = true;
@@ -111,10 +122,12 @@ static rj_status take_unknown(struct assigner *a, const struct rj_assignment *gi
         snprintf(hint, sizeof hint, "; look for a full-width or invisible character in it");
     else if (nearest)
         snprintf(hint, sizeof hint, "; did you mean %s?", nearest);
+    rj_str shown = without_secret(a->settings, given->key);
+    const char *rest = shown.size < given->key.size ? "..." : "";
     if (is_flag)
-        return rj_error_set(err, RJ_EINVAL, "there is no setting \"%.*s\"%s", RJ_SHOW(given->key),
-                            hint[0] ? hint : "; --help lists them");
-    warn(a, given->origin, "the unknown key \"%.*s\" is ignored%s", RJ_SHOW(given->key), hint);
+        return rj_error_set(err, RJ_EINVAL, "there is no setting \"%.*s%s\"%s", RJ_SHOW(shown),
+                            rest, hint[0] ? hint : "; --help lists them");
+    warn(a, given->origin, "the unknown key \"%.*s%s\" is ignored%s", RJ_SHOW(shown), rest, hint);
     return RJ_OK;
 }
 

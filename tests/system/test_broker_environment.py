@@ -124,3 +124,14 @@ def test_a_live_change_lasts_until_a_restart(ramjet):
         connection.call(request(Request.UPDATE_BROKER_CONFIG, b"fileReservedTime=6")).ok()
         assert b"fileReservedTime=6" in in_force(connection)
     assert "until a restart: RAMJET_FILE_RESERVED_TIME overrides the file" in broker.log()
+
+
+@pytest.mark.parametrize("program", ["broker", "namesrv"])
+def test_a_secret_that_is_given_the_wrong_way_stays_out_of_the_log(tmp_path, program):
+    key = "tls.server.keyPassword"
+    as_for_java = run(tmp_path, {}, f"-D{key}=s3cret", program=program, status=1)
+    conf = tmp_path / "server.conf"
+    conf.write_text(f"{key}\uff1ds3cret\n", encoding="utf-8")
+    full_width = run(tmp_path, {}, "-c", conf, program=program)
+    for done in as_for_java, full_width:
+        assert key in done.stderr and "s3cret" not in done.stderr
