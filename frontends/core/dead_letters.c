@@ -11,7 +11,6 @@
 #include "storage/offsets.h"
 
 #define MARKER RJ_STR(RJ_TOOLS_GROUP)
-enum { ROUND_MAX_MS = 5000 }; /* Each letter may wait for a sync, or a slave. */
 
 static struct rj_topic *topic_of(rj_core *core, rj_str group)
 {
@@ -47,6 +46,15 @@ bool rj_dead_letter_is_resent(rj_core *core, const struct rj_record *letter)
     bool is_resent = topic && letter->queue_offset < unmarked(core, topic, letter->queue_id).min;
     rj_topic_release(topic);
     return is_resent;
+}
+
+rj_refusal rj_dead_letters_permit_resend(const struct rj_caller *caller, rj_str group,
+                                         rj_error *err)
+{
+    struct rj_topic_name name;
+    RJ_REQUIRE(rj_access_subscribe(caller, rj_group_topic(RJ_DEAD_LETTER_PREFIX, group, &name),
+                                   group, err));
+    return rj_access_publish(caller, rj_group_topic(RJ_RETRY_PREFIX, group, &name), err);
 }
 
 rj_refusal rj_dead_letter_resend(rj_core *core, struct rj_host sender, rj_str group,
@@ -103,7 +111,7 @@ rj_refusal rj_dead_letters_resend_waiting(rj_core *core, struct rj_host sender, 
         .topic = topic_of(core, group), .max_count = 1, .max_examined = 1, .may_wait = true};
     rj_refusal refusal = RJ_ACCEPTED;
     pthread_mutex_lock(&core->resend_lock);
-    int64_t deadline_ms = rj_monotonic_ms() + ROUND_MAX_MS;
+    int64_t deadline_ms = rj_monotonic_ms() + RJ_RESEND_ROUND_MAX_MS;
     for (; fetch.topic && fetch.queue_id < rj_store_queue_count(core->store, fetch.topic);
          fetch.queue_id++) {
         struct rj_range waiting = unmarked(core, fetch.topic, fetch.queue_id);

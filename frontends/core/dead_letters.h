@@ -3,7 +3,9 @@
 #ifndef RJ_CORE_DEAD_LETTERS_H
 #define RJ_CORE_DEAD_LETTERS_H
 
-#include "frontends/core/core.h"
+#include "frontends/core/access.h"
+
+enum { RJ_RESEND_ROUND_MAX_MS = 5000 }; /* Each letter may wait for a sync, or a slave. */
 
 struct rj_dead_letter_count {
     int64_t waiting, resent;
@@ -14,6 +16,10 @@ struct rj_dead_letter_count rj_dead_letters_count(rj_core *core, rj_str group);
 
 /* For a record of a dead letter topic. */
 bool rj_dead_letter_is_resent(rj_core *core, const struct rj_record *letter);
+
+/* A resend reads one of the group's topics and writes the other, and an account may list either. */
+rj_refusal rj_dead_letters_permit_resend(const struct rj_caller *caller, rj_str group,
+                                         rj_error *err);
 
 /* These may block. `sender` becomes the born host. */
 

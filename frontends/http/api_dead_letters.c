@@ -1,4 +1,5 @@
 /* The routes that list and resend dead letters. */
+#include "common/clock.h"
 #include "frontends/core/dead_letters.h"
 #include "frontends/core/groups.h"
 #include "frontends/core/retries.h"
@@ -70,8 +71,14 @@ static rj_refusal resend_named(struct rj_exchange *exchange, rj_str group, const
     if (json_array_size(ids) > RESENT_MAX)
         return rj_refuse(&exchange->err, RJ_REFUSED_INVALID, "offsetIds has over %d ids",
                          RESENT_MAX);
-    for (; (size_t)*count < json_array_size(ids); ++*count)
+    int64_t deadline_ms = rj_monotonic_ms() + RJ_RESEND_ROUND_MAX_MS;
+    for (; (size_t)*count < json_array_size(ids); ++*count) {
+        if (rj_monotonic_ms() >= deadline_ms)
+            return rj_refuse(&exchange->err, RJ_REFUSED_UNAVAILABLE,
+                             "a request may take %d ms; ask again for the rest",
+                             RJ_RESEND_ROUND_MAX_MS);
         RJ_REQUIRE(resend_one(exchange, group, json_array_get(ids, (size_t)*count)));
+    }
     return RJ_ACCEPTED;
 }
 
@@ -81,7 +88,7 @@ rj_refusal rj_api_resend(struct rj_exchange *exchange)
     rj_str group = rj_required_text(exchange, "group");
     const json_t *ids = rj_optional_json(exchange, "offsetIds", JSON_ARRAY);
     RJ_REQUIRE_PARAMETERS(exchange);
-    RJ_REQUIRE(rj_access_subscribe(&exchange->caller, RJ_NO_STR, group, &exchange->err));
+    RJ_REQUIRE(rj_dead_letters_permit_resend(&exchange->caller, group, &exchange->err));
     RJ_REQUIRE(rj_groups_find(core, group, NULL, &exchange->err));
     int64_t count = 0;
     rj_refusal refusal = ids ? resend_named(exchange, group, ids, &count)

@@ -7,7 +7,8 @@
 #include "frontends/core/topics.h"
 #include "frontends/http/exchange.h"
 
-enum { SHORT_BODY_BYTES = 256, WHOLE_BODY_BYTES = 1 << 20, EXPANDED_MAX_BYTES = 64 << 20 };
+enum { SHORT_BODY_BYTES = 256, WHOLE_BODY_BYTES = 1 << 20 };
+enum { EXPANDED_MAX_BYTES = 4 << 20 }; /* Every connection may hold this much at once. */
 
 void rj_json_put_offset_id(rj_buf *out, rj_str store_host, int64_t log_offset)
 {

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from support.accounts import OPERATOR, Account, write_rules
+from support.waiters import send_back_request
 from support.web import Web
 
 BILLING = Account.named("billing")
@@ -71,3 +72,16 @@ def test_an_account_has_only_its_rights(broker):
         billing.post("/api/reset", group="billing", topic="in", to="last"),
     ]
     assert [answer.status for answer in refused] == [403] * len(refused)
+
+
+@pytest.mark.parametrize(
+    ("listed", "status"), [("t=SUB", 200), ("%DLQ%g=DENY", 403), ("%RETRY%g=SUB", 403)]
+)
+def test_a_resend_reads_and_writes_only_what_the_account_may(ramjet, tmp_path, listed, status):
+    entry = BILLING.entry(topicPerms=[listed], groupPerms=["g=SUB"])
+    broker = ramjet.broker(**write_rules(tmp_path / "plain_acl.yml", entry))
+    with broker.connect().signing(OPERATOR) as admin:
+        admin.send("t", b"failed")
+        admin.call(send_back_request(admin.pull_all("t")[0], "g", delayLevel=-1)).ok()
+        assert web_of(broker, BILLING).post("/api/resend", group="g").status == status
+        assert admin.max_offset("%RETRY%g") == (status == 200)

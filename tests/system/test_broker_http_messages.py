@@ -105,7 +105,7 @@ def test_bodies_are_expanded_cut_and_kept_exact(web, client):
     assert "does not expand" in broken["bodyError"]
     assert broken["body"] == "not zlib"
 
-    _, huge = shown(zlib.compress(b"x" * (65 << 20)), f=COMPRESSED)
+    _, huge = shown(zlib.compress(b"x" * (5 << 20)), f=COMPRESSED)
     assert (len(huge["body"]), huge["bodyCut"]) == (1 << 20, True)
     assert "bodyBytes" not in huge
 
@@ -208,3 +208,18 @@ def test_only_a_groups_own_letters_are_resent_by_id(web, client):
     assert "after resending 1" in web.post("/api/resend", group="g", offsetIds=[own, 5]).error(400)
     assert [copy.body for copy in client.pull_all("%RETRY%g")] == [b"1"]
     assert web.post("/api/resend", group="g", offsetIds=[]).json() == {"resent": 0, "waiting": 2}
+
+
+def test_named_letters_do_not_wait_for_a_stalled_disk_one_after_another(ramjet, faults):
+    broker = faults.broker(ramjet, flushDiskType="SYNC_FLUSH", syncFlushTimeout=1000)
+    web = Web(broker.http_port)
+    with broker.connect() as client:
+        bury(client, 1)
+    [letter] = web.get("/api/messages", topic="%DLQ%g").json()["messages"]
+    web.post("/api/resend", group="g", offsetIds=[letter["offsetId"]]).json()
+    faults.on("syncs_hang")
+    try:
+        answer = web.post("/api/resend", group="g", offsetIds=[letter["offsetId"]] * 1000)
+    finally:
+        faults.off("syncs_hang")
+    assert "stopped after resending" in answer.error(503)
