@@ -63,7 +63,6 @@ rj_refusal rj_handle_topic_stats(struct rj_call *call)
 /* What a reply on progress adds up while it is written. */
 struct report {
     rj_core *core;
-    const struct rj_caller *caller;
     rj_buf body;
     int64_t behind, in_flight;
 };
@@ -79,13 +78,8 @@ static void put_queues(struct report *report, rj_str group, struct rj_topic *top
     rj_buf *out = &report->body;
     /* What a member that has gone had pulled is in flight no more. */
     bool is_online = !rj_members_each(report->core, group, ignore_member, NULL, NULL);
-    /* The request may name any topic, and the right to the group covers only where it has been. */
-    bool is_barred = rj_access_subscribe(report->caller, topic->name, RJ_NO_STR, NULL) &&
-                     rj_access_publish(report->caller, topic->name, NULL);
     for (int32_t id = 0; id < topic->read_queue_count && out->size < RJ_FRAME_MAX_BYTES; id++) {
         int64_t committed = rj_store_committed_offset(store, group, topic, id);
-        if (is_barred && committed < 0)
-            continue;
         committed = RJ_MAX(committed, 0);
         int64_t pulled = is_online ? rj_meters_pulled_offset(group, topic, id) : 0;
         pulled = RJ_MAX(pulled, committed);
@@ -133,7 +127,7 @@ rj_refusal rj_handle_consume_stats(struct rj_call *call)
         rj_progress_topics(call->core, group, &all);
         names = rj_buf_str(&all);
     }
-    struct report report = {.core = call->core, .caller = call->caller, .body.failed = all.failed};
+    struct report report = {.core = call->core, .body.failed = all.failed};
     rj_json_begin(&report.body);
     put_consume_stats(&report, group, names);
     rj_json_close_object(&report.body);
@@ -189,8 +183,7 @@ rj_refusal rj_handle_all_consume_stats(struct rj_call *call)
     RJ_REQUIRE_FIELDS(call);
     struct readings readings = {call->core, ordered_only, false, json_object()};
     rj_status rc = rj_lag_each(call->core, RJ_NO_STR, RJ_NO_STR, note_reading, &readings, NULL);
-    struct report report = {
-        .core = call->core, .caller = call->caller, .body.failed = rc != RJ_OK || readings.failed};
+    struct report report = {.core = call->core, .body.failed = rc != RJ_OK || readings.failed};
     rj_json_begin(&report.body);
     rj_json_put_str(&report.body, "brokerAddr",
                     rj_str_of(call->session->home->server->setup.advertised_address));

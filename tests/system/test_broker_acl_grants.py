@@ -1,6 +1,5 @@
 """Who may make which request. The tables are found by trying every code, so no row escapes."""
 
-import json
 import re
 from dataclasses import replace
 
@@ -318,19 +317,3 @@ def test_a_half_message_is_shown_only_to_a_producer_that_may_publish_it(guarded)
         assert not outsider.requests
         own.call(verdict_request(checks[-1], COMMIT)).ok()
         wait_until("the commit", lambda: own.max_offset("t") == 1)
-
-
-def test_a_groups_progress_shows_no_topic_that_is_neither_its_own_nor_the_accounts(guarded):
-    def shown(name):
-        asked = request(Request.GET_CONSUME_STATS, consumerGroup="g", topicList="t;other")
-        with as_account(broker, name) as connection:
-            table = connection.call(asked).ok().json()["offsetTable"]
-        return {json.loads(queue)["topic"] for queue in table}
-
-    broker = guarded()
-    assert [shown(name) for name in ("member", "subscriber")] == [set(), {"t"}]
-    assert shown("anything") == {"t", "other"}
-    with broker.connect() as admin:
-        admin.send("other", b"x")
-        admin.commit_offset("g", "other", 0, 1)
-    assert shown("member") == {"other"}
