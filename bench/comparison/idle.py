@@ -155,6 +155,6 @@ def _method(plan: Plan) -> list[str]:
         f"CPU is the user and system time of the whole process, in {plan.windows} windows of "
         f"{plan.window_s:g} s; the target is for the worst. Resident memory is VmHWM, with shared "
         "libraries, and anonymous memory is RssAnon. Neither has the kernel's socket memory.",
-        "The broker has its name server inside and its HTTP port open. TLS is 1.3, with P-256 for key "
-        "exchange and certificate, and no certificates from clients.",
+        "The broker has its name server inside and its HTTP port open. TLS is 1.3, with P-256 for "
+        "key exchange and certificate, and no certificates from clients.",
     ]
