@@ -209,8 +209,8 @@ void rj_native_stop(struct rj_native *server)
         rj_listener_close(server->listeners[i]);
     for (size_t i = 0; i < server->loop_count; i++)
         rj_loop_call(server->loops[i], stop_taking_requests, &server->worker_loops[i]);
+    rj_pool_stop(server->workers); /* First: a request for figures looks at the provider. */
     rj_pool_stop(server->provider);
-    rj_pool_stop(server->workers);
     if (!rj_role_admit(server->setup.core, NULL)) /* So that waiting sends get their answers. */
         (void)rj_role_confirm(server->setup.core, NULL);
     /* All lanes first: a member that leaves one sends notices to the others. */

@@ -1,11 +1,15 @@
 """Runtime figures and rates, as Apache's tools ask for them, after known traffic."""
 
+import os
+import signal
+import socket
+
 import pytest
 
 from support.codes import Response
 from support.waiters import now_ms
 from support.waiting import wait_until
-from support.wire import batch_request, pull_request, request, send_request
+from support.wire import batch_request, create_topic_request, pull_request, request, send_request
 
 RUNTIME_INFO, TRAFFIC = 28, 315
 
@@ -86,6 +90,32 @@ def test_sends_that_wait_for_their_topic_show_as_a_queue(ramjet, faults):
             assert figures(client)["sendThreadPoolQueueSize"] == "1"
         finally:
             faults.off("syncs_hang")
+
+
+def test_the_broker_may_stop_while_a_request_for_figures_waits_for_a_worker(ramjet, faults):
+    # Has glibc spoil freed memory, so that a use of it shows without a sanitizer.
+    faults.environment["GLIBC_TUNABLES"] = "glibc.malloc.perturb=165:glibc.malloc.tcache_count=0"
+    broker = faults.broker(ramjet)
+
+    def is_listening():
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", broker.port - 2)) == 0
+
+    with broker.connect() as first, broker.connect() as second:
+        first.create_topic("t")
+        faults.on("syncs_hang")
+        try:
+            for connection in first, second:
+                for name in "ab":
+                    connection.submit(create_topic_request(name, 1))
+                connection.max_offset("t")  # Its answer shows that those have been taken in.
+            second.submit(request(RUNTIME_INFO))
+            second.max_offset("t")
+            os.kill(broker.pid, signal.SIGTERM)
+            wait_until("the broker to begin its stop", lambda: not is_listening())
+        finally:
+            faults.off("syncs_hang")
+        broker.stop()
 
 
 def test_traffic_is_kept_by_topic_by_group_and_for_the_broker(client):
