@@ -294,6 +294,18 @@ void rj_meters_note_pulled(rj_core *core, rj_str group, struct rj_topic *topic,
     pthread_mutex_unlock(&meter->lock);
 }
 
+void rj_meters_note_reset(struct rj_course course, const struct rj_position *moves, size_t count)
+{
+    struct topic_meter *meter = meter_if_any(course.topic);
+    if (!meter)
+        return;
+    pthread_mutex_lock(&meter->lock);
+    struct group_meter *group = *link_to(meter, course.group);
+    for (size_t i = 0; group && i < count; i++)
+        note_position(&group->next_offsets, moves[i]);
+    pthread_mutex_unlock(&meter->lock);
+}
+
 static struct rj_in_out read_topic(const struct topic_meter *meter, double now_s)
 {
     return (struct rj_in_out){rj_tally_read(&meter->in, now_s), rj_tally_read(&meter->out, now_s)};

@@ -46,7 +46,7 @@ struct rj_in_out rj_meters_of_broker(rj_core *core);
 /* `name` is a topic's, whose `out` is of all groups. Zeros for what is unknown or has been idle. */
 struct rj_in_out rj_meters_of_topic(rj_core *core, rj_str name);
 struct rj_traffic rj_meters_of_group(rj_core *core, rj_str group, rj_str name);
-/* The offset after the group's last pull that found messages, or 0. */
+/* The offset after the group's last pull that found messages or its last reset, or 0. */
 int64_t rj_meters_pulled_offset(rj_str group, const struct rj_topic *topic, int32_t queue_id);
 
 /* How a message came to be in its topic. */
@@ -72,6 +72,7 @@ void rj_meters_note_written(rj_core *core, const rj_batch *batch);
 void rj_meters_note_answered(rj_core *core, int64_t taken_ns, size_t send_count);
 void rj_meters_note_pulled(rj_core *core, rj_str group, struct rj_topic *topic,
                            struct rj_position next, struct rj_flow flow);
+void rj_meters_note_reset(struct rj_course course, const struct rj_position *moves, size_t count);
 void rj_meters_forget_group(rj_core *core, rj_str group);
 
 #endif

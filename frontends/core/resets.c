@@ -5,6 +5,7 @@
 #include "common/bytes.h"
 #include "frontends/core/letters.h"
 #include "frontends/core/members.h"
+#include "frontends/core/meters.h"
 #include "frontends/core/pull.h"
 #include "frontends/core/role.h"
 #include "frontends/core/topics.h"
@@ -168,6 +169,7 @@ static rj_refusal move(rj_core *core, struct rj_course course, const struct rj_p
                          "group %.*s broadcasts, and has no push consumer of that topic to tell",
                          RJ_SHOW(course.group));
     RJ_REQUIRE(rj_fences_raise(core, course, moves, count, model == OFFLINE, err));
+    rj_meters_note_reset(course, moves, count);
     notify(core, course, NULL, 0);
     if (rj_store_save_offsets(core->store, err) == RJ_OK)
         return RJ_ACCEPTED;

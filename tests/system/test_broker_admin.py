@@ -53,6 +53,20 @@ def test_what_is_pulled_is_in_flight_until_it_is_committed_or_its_consumer_goes(
     wait_until("the member to go", lambda: progress()[:3] == (5, 1, 1))
 
 
+def test_a_reset_leaves_nothing_in_flight(client):
+    client.call(heartbeat_request("c", "g", {"t": "*"})).ok()
+    for queue_id in 0, 0, 1, 1:
+        client.send("t", b"m", queue_id=queue_id)
+    for queue_id in 0, 1:
+        client.commit_offset("g", "t", queue_id, 1)
+        client.call(pull_request("t", queue_id, 1, group="g")).ok()
+    fields = {"topic": "t", "group": "g", "timestamp": 0, "isForce": True, "queueId": 0}
+    client.call(request(Request.INVOKE_BROKER_TO_RESET_OFFSET, **fields)).ok()
+    table = rows(client.call(request(Request.GET_CONSUME_STATS, consumerGroup="g")).ok().json())
+    offsets = [(table["t", id]["consumerOffset"], table["t", id]["pullOffset"]) for id in (0, 1)]
+    assert offsets == [(0, 0), (1, 2)]
+
+
 def test_the_progress_of_all_groups(broker, client):
     client.call(create_topic_request("ordered", 1, order=True)).ok()
     for topic in ["t"] * 3 + ["ordered"] * 4:
