@@ -15,8 +15,8 @@
 #ifndef RJ_STORAGE_ENGINE_H
 #define RJ_STORAGE_ENGINE_H
 
-#include "common/histogram.h"
 #include "common/kv.h"
+#include "common/latencies.h"
 #include "common/record.h"
 #include "common/worker.h"
 #include "index/key_index.h"
@@ -99,7 +99,7 @@ struct rj_store {
     bool was_torn;                  /* Recovery has dropped a bad record at the end. */
     _Atomic int64_t appended_count; /* Messages, since opening. */
     _Atomic int64_t sync_count;
-    struct rj_histogram sync_latency;
+    struct rj_latencies sync_latency;
     _Atomic int64_t write_began_ms, sync_began_ms; /* Of the log's, while one is under way; or 0. */
 
     pthread_mutex_t clean_lock;

@@ -75,7 +75,7 @@ static void sync_log(rj_store *store)
         return;
     }
     store->sync_count++;
-    rj_histogram_add(&store->sync_latency, rj_monotonic_ns() - began_ns, 1);
+    rj_latencies_add(&store->sync_latency, rj_monotonic_ns() - began_ns, 1);
     rj_state_lock(store);
     store->synced = written;
     rj_advance_confirmed(store);

@@ -100,10 +100,10 @@ static struct rj_sample take_sample(struct rj_history *history, int64_t now_ms, 
         .messages_out = rate_of(history, RJ_COUNT_MESSAGES_OUT, passed_ms),
         .bytes_in = rate_of(history, RJ_COUNT_BYTES_IN, passed_ms),
         .bytes_out = rate_of(history, RJ_COUNT_BYTES_OUT, passed_ms),
-        .send_p50_ms = (float)rj_histogram_quantile_ms(&history->sends, &sends, 0.5),
-        .send_p99_ms = (float)rj_histogram_quantile_ms(&history->sends, &sends, 0.99),
-        .flush_p50_ms = (float)rj_histogram_quantile_ms(&history->flushes, &flushes, 0.5),
-        .flush_p99_ms = (float)rj_histogram_quantile_ms(&history->flushes, &flushes, 0.99),
+        .send_p50_ms = (float)rj_latencies_quantile_ms(&history->sends, &sends, 0.5),
+        .send_p99_ms = (float)rj_latencies_quantile_ms(&history->sends, &sends, 0.99),
+        .flush_p50_ms = (float)rj_latencies_quantile_ms(&history->flushes, &flushes, 0.5),
+        .flush_p99_ms = (float)rj_latencies_quantile_ms(&history->flushes, &flushes, 0.99),
         .disk_ratio = (float)(rj_space_disk_use(core->store).used_percent / 100)};
     sample.lag = sample_lag(history, now_ms);
     history->sends = sends;

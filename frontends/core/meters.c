@@ -29,7 +29,7 @@ struct rj_meters {
     _Atomic uint32_t
         now_s; /* Since the start, as of the last tick: a send reads no clock for it. */
     _Atomic int64_t counts[RJ_COUNT_KINDS];
-    struct rj_histogram send_latency;
+    struct rj_latencies send_latency;
 
     /* The broker's tallies follow its counts once a second, so that traffic takes no lock. */
     pthread_mutex_t lock;
@@ -75,12 +75,12 @@ int64_t rj_meters_started_ms(const rj_core *core)
 
 struct rj_durations_seen rj_meters_send_latency(const rj_core *core)
 {
-    return rj_histogram_read(&core->meters->send_latency);
+    return rj_latencies_read(&core->meters->send_latency);
 }
 
 struct rj_durations_seen rj_meters_flush_latency(const rj_core *core)
 {
-    return rj_histogram_read(&core->store->sync_latency);
+    return rj_latencies_read(&core->store->sync_latency);
 }
 
 static double seconds_open(const struct rj_meters *meters)
@@ -242,7 +242,7 @@ void rj_meters_note_written(rj_core *core, const rj_batch *batch)
 void rj_meters_note_answered(rj_core *core, int64_t taken_ns, size_t send_count)
 {
     if (send_count > 0)
-        rj_histogram_add(&core->meters->send_latency, rj_monotonic_ns() - taken_ns,
+        rj_latencies_add(&core->meters->send_latency, rj_monotonic_ns() - taken_ns,
                          (int64_t)send_count);
 }
 

@@ -7,7 +7,7 @@
 #ifndef RJ_CORE_METERS_H
 #define RJ_CORE_METERS_H
 
-#include "common/histogram.h"
+#include "common/latencies.h"
 #include "frontends/core/fences.h"
 #include "frontends/core/tally.h"
 #include "storage/batch.h"

@@ -12,12 +12,12 @@ enum { RESENT_MAX = 1000 };
 
 static void offer(void *context, const struct rj_topic_conf *topic)
 {
-    struct rj_listing *listing = context;
+    struct rj_api_listing *listing = context;
     size_t skipped = RJ_DEAD_LETTER_PREFIX.size;
     if (rj_str_starts_with(topic->name, RJ_DEAD_LETTER_PREFIX) &&
         !rj_access_subscribe(&listing->exchange->caller, topic->name, RJ_NO_STR, NULL))
-        rj_listing_offer(listing, (rj_str){topic->name.data + skipped, topic->name.size - skipped},
-                         false);
+        rj_api_listing_offer(
+            listing, (rj_str){topic->name.data + skipped, topic->name.size - skipped}, false);
 }
 
 static bool put_last_time(void *out, const struct rj_record *record)
@@ -44,10 +44,10 @@ static void put_row(void *context, rj_str group)
 
 rj_refusal rj_api_dead_letters(struct rj_exchange *exchange)
 {
-    struct rj_listing listing;
-    RJ_REQUIRE(rj_listing_begin(exchange, (const char *[]){NULL}, &listing));
+    struct rj_api_listing listing;
+    RJ_REQUIRE(rj_api_listing_begin(exchange, (const char *[]){NULL}, &listing));
     rj_store_each_topic(exchange->core->store, RJ_NO_STR, offer, &listing);
-    rj_listing_end(&listing, "groups", NULL, put_row, exchange);
+    rj_api_listing_end(&listing, "groups", NULL, put_row, exchange);
     return RJ_ACCEPTED;
 }
 

@@ -106,21 +106,21 @@ static double weigh(void *context, rj_str name, int order)
 
 static void offer(void *context, rj_str name)
 {
-    struct rj_listing *listing = context;
+    struct rj_api_listing *listing = context;
     if (!rj_access_subscribe(&listing->exchange->caller, RJ_NO_STR, name, NULL))
-        rj_listing_offer(listing, name, rj_groups_is_built_in(name));
+        rj_api_listing_offer(listing, name, rj_groups_is_built_in(name));
 }
 
 rj_refusal rj_api_groups(struct rj_exchange *exchange)
 {
-    struct rj_listing listing;
-    RJ_REQUIRE(rj_listing_begin(exchange, orders, &listing));
+    struct rj_api_listing listing;
+    RJ_REQUIRE(rj_api_listing_begin(exchange, orders, &listing));
     struct lags lags = {exchange, json_object()};
     rj_status rc =
         rj_lag_each(exchange->core, RJ_NO_STR, RJ_NO_STR, add_lag, &lags, &exchange->err);
     if (rc == RJ_OK)
         rc = rj_groups_each(exchange->core, offer, &listing, &exchange->err);
-    rj_listing_end(&listing, "groups", weigh, put_row, &lags);
+    rj_api_listing_end(&listing, "groups", weigh, put_row, &lags);
     json_decref(lags.by_group);
     return rj_refusal_of(rc);
 }

@@ -80,18 +80,18 @@ static double weigh(void *context, rj_str name, int order)
 
 static void offer(void *context, const struct rj_topic_conf *topic)
 {
-    struct rj_listing *listing = context;
+    struct rj_api_listing *listing = context;
     if (!permit(listing->exchange, topic->name, NULL))
-        rj_listing_offer(listing, topic->name,
-                         rj_topics_is_system(listing->exchange->core, topic->name));
+        rj_api_listing_offer(listing, topic->name,
+                             rj_topics_is_system(listing->exchange->core, topic->name));
 }
 
 rj_refusal rj_api_topics(struct rj_exchange *exchange)
 {
-    struct rj_listing listing;
-    RJ_REQUIRE(rj_listing_begin(exchange, orders, &listing));
+    struct rj_api_listing listing;
+    RJ_REQUIRE(rj_api_listing_begin(exchange, orders, &listing));
     rj_store_each_topic(exchange->core->store, RJ_NO_STR, offer, &listing);
-    rj_listing_end(&listing, "topics", weigh, put_row, exchange);
+    rj_api_listing_end(&listing, "topics", weigh, put_row, exchange);
     return RJ_ACCEPTED;
 }
 

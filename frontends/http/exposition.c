@@ -130,9 +130,9 @@ void rj_expose_seconds(struct rj_exposition *page, const char *name, struct rj_d
 {
     put_heading(page->out, name, "histogram", help);
     int64_t count = 0;
-    for (int bucket = 0; bucket < RJ_HISTOGRAM_BOUNDS; bucket++) {
+    for (int bucket = 0; bucket < RJ_LATENCY_BOUNDS; bucket++) {
         char bound[32];
-        snprintf(bound, sizeof bound, ",le=\"%g\"", (double)rj_histogram_bound_us(bucket) / 1e6);
+        snprintf(bound, sizeof bound, ",le=\"%g\"", (double)rj_latencies_bound_us(bucket) / 1e6);
         count += seen.counts[bucket];
         put_sample(page, name, "_bucket", bound, (double)count);
     }

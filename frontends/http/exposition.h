@@ -4,7 +4,7 @@
 #define RJ_HTTP_EXPOSITION_H
 
 #include "common/buf.h"
-#include "common/histogram.h"
+#include "common/latencies.h"
 
 #define RJ_EXPOSITION_TYPE "text/plain; version=0.0.4; charset=utf-8"
 

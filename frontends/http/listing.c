@@ -5,10 +5,10 @@
 
 enum { LIMIT_DEFAULT = 200, LIMIT_MAX = 5000 };
 
-rj_refusal rj_listing_begin(struct rj_exchange *exchange, const char *const *orders,
-                            struct rj_listing *listing)
+rj_refusal rj_api_listing_begin(struct rj_exchange *exchange, const char *const *orders,
+                                struct rj_api_listing *listing)
 {
-    *listing = (struct rj_listing){
+    *listing = (struct rj_api_listing){
         .exchange = exchange,
         .search = rj_optional_text(exchange, "search"),
         .with_system = rj_optional_switch(exchange, "system"),
@@ -34,7 +34,7 @@ static bool contains(rj_str name, rj_str part)
     return found;
 }
 
-void rj_listing_offer(struct rj_listing *listing, rj_str name, bool is_system)
+void rj_api_listing_offer(struct rj_api_listing *listing, rj_str name, bool is_system)
 {
     if ((is_system && !listing->with_system) || !contains(name, listing->search))
         return;
@@ -56,8 +56,8 @@ static int by_weight_and_name(const void *a, const void *b)
     return strcmp(left->name, right->name);
 }
 
-void rj_listing_end(struct rj_listing *listing, const char *key, rj_row_scale *weigh,
-                    rj_row_writer *put, void *context)
+void rj_api_listing_end(struct rj_api_listing *listing, const char *key, rj_row_scale *weigh,
+                        rj_row_writer *put, void *context)
 {
     rj_buf *out = &listing->exchange->out;
     struct row *rows = listing->names.failed ? NULL : calloc(listing->count + 1, sizeof *rows);

@@ -5,7 +5,7 @@
 
 #include "frontends/http/exchange.h"
 
-struct rj_listing {
+struct rj_api_listing {
     struct rj_exchange *exchange;
     rj_str search;
     bool with_system;
@@ -17,17 +17,17 @@ struct rj_listing {
 
 /* Reads the parameters. `orders` ends in NULL, and names the members that rows may be ordered by.
  */
-rj_refusal rj_listing_begin(struct rj_exchange *exchange, const char *const *orders,
-                            struct rj_listing *listing);
+rj_refusal rj_api_listing_begin(struct rj_exchange *exchange, const char *const *orders,
+                                struct rj_api_listing *listing);
 
 /* Copies the name if it matches. It takes no lock, so a visitor may call it. */
-void rj_listing_offer(struct rj_listing *listing, rj_str name, bool is_system);
+void rj_api_listing_offer(struct rj_api_listing *listing, rj_str name, bool is_system);
 
 /* Writes the whole answer, in which `put` adds the members of each name's object. The heaviest come
  * first. Frees the listing. */
 typedef double rj_row_scale(void *context, rj_str name, int order);
 typedef void rj_row_writer(void *context, rj_str name);
-void rj_listing_end(struct rj_listing *listing, const char *key, rj_row_scale *weigh,
-                    rj_row_writer *put, void *context);
+void rj_api_listing_end(struct rj_api_listing *listing, const char *key, rj_row_scale *weigh,
+                        rj_row_writer *put, void *context);
 
 #endif

@@ -93,8 +93,8 @@ static void put_sends(rj_buf *out, const rj_core *core)
     struct rj_durations_seen none = {0}, sends = rj_meters_send_latency(core);
     if (sends.count == 0)
         return;
-    PUT_TEXT(out, "putLatency99", "%.2f", rj_histogram_quantile_ms(&none, &sends, 0.99));
-    PUT_TEXT(out, "putLatency999", "%.2f", rj_histogram_quantile_ms(&none, &sends, 0.999));
+    PUT_TEXT(out, "putLatency99", "%.2f", rj_latencies_quantile_ms(&none, &sends, 0.99));
+    PUT_TEXT(out, "putLatency999", "%.2f", rj_latencies_quantile_ms(&none, &sends, 0.999));
 }
 
 static void put_backlogs(rj_buf *out, const struct rj_native *server, int64_t timer_count)

@@ -134,7 +134,7 @@ def test_a_client_is_named_by_its_ipv6_address(ramjet):
     with Connection(broker.port, host="::1") as one, Connection(broker.port, host="::1") as other:
         twins = [Member(connection, "c", {}) for connection in (one, other)]
         listed = twins[0].ask(Request.GET_CONSUMER_CONNECTION_LIST).json()["connectionSet"]
-        assert f"c ([0:0:0:0:0:0:0:1]:{one.socket.getsockname()[1]})" in listed[0]["conflict"]
+        assert f"c ([::1]:{one.socket.getsockname()[1]})" in listed[0]["conflict"]
 
 
 def test_a_reconnection_is_neither_logged_nor_refused(broker, impatient, refusing, join):

@@ -50,15 +50,15 @@ END_TEST
 
 START_TEST(a_quantile_is_of_what_came_between_two_readings)
 {
-    struct rj_histogram histogram = {0};
-    rj_histogram_add(&histogram, 3000000000, 1000);
-    struct rj_durations_seen before = rj_histogram_read(&histogram);
-    ck_assert_double_eq(rj_histogram_quantile_ms(&before, &before, 0.5), -1);
-    rj_histogram_add(&histogram, 2000000, 90); /* A bound belongs to its own bucket. */
-    rj_histogram_add(&histogram, 60000000000, 10);
-    struct rj_durations_seen after = rj_histogram_read(&histogram);
-    ck_assert_double_eq_tol(rj_histogram_quantile_ms(&before, &after, 0.45), 1.5, 1e-9);
-    ck_assert_double_eq(rj_histogram_quantile_ms(&before, &after, 0.99), 10000);
+    struct rj_latencies histogram = {0};
+    rj_latencies_add(&histogram, 3000000000, 1000);
+    struct rj_durations_seen before = rj_latencies_read(&histogram);
+    ck_assert_double_eq(rj_latencies_quantile_ms(&before, &before, 0.5), -1);
+    rj_latencies_add(&histogram, 2000000, 90); /* A bound belongs to its own bucket. */
+    rj_latencies_add(&histogram, 60000000000, 10);
+    struct rj_durations_seen after = rj_latencies_read(&histogram);
+    ck_assert_double_eq_tol(rj_latencies_quantile_ms(&before, &after, 0.45), 1.5, 1e-9);
+    ck_assert_double_eq(rj_latencies_quantile_ms(&before, &after, 0.99), 10000);
 }
 END_TEST
 
