@@ -19,9 +19,9 @@ SCRIPT = SOURCE_DIR / "scripts" / "cluster"
 
 @pytest.fixture
 def port():
-    """The first of two blocks in a row."""
-    blocks = {}
-    while not (firsts := [first for first in blocks if first + PortBlock.SIZE in blocks]):
+    """The first of three blocks in a row."""
+    blocks, size = {}, PortBlock.SIZE
+    while not (firsts := [at for at in blocks if at + size in blocks and at + 2 * size in blocks]):
         block = PortBlock()
         blocks[block.first] = block
     yield firsts[0]
