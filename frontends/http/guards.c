@@ -83,6 +83,11 @@ rj_refusal rj_guard_account(struct rj_exchange *exchange)
     rj_refusal refusal =
         rj_access_authenticate(exchange->core, &exchange->peer, rj_str_of(key), rj_str_of(secret),
                                &exchange->caller, &exchange->err);
+    char peer[RJ_HOST_TEXT_MAX];
+    if (refusal && key) /* A browser first asks with none. */
+        rj_log_limited(&exchange->core->setup.logger, &exchange->core->complaints, RJ_LOG_WARN,
+                       "an HTTP request from %s is denied: %s",
+                       rj_host_format(rj_host_str(&exchange->peer), peer), exchange->err.text);
     MHD_free(key);
     MHD_free(secret);
     if (refusal)

@@ -36,6 +36,7 @@ def test_only_probes_and_the_consoles_files_are_open(broker):
             is_open = path in ["/healthz", "/readyz", "/", "/main.js"]
             assert answer.status == (200 if is_open else 401), (path, key)
             assert OPERATOR.secret.encode() not in answer.body
+    assert "an HTTP request from 127.0.0.1:" in broker.log()
     assert OPERATOR.secret not in broker.log()
 
 
