@@ -5,8 +5,6 @@
 #include "cli/topics.h"
 #include "common/revival.h"
 
-/* Apache's tools read as this group, which every broker has. */
-
 /* An object with Apache's SubscriptionGroupConfig for each name: of all groups, or of those that
  * users made. Brokers that do not answer are tolerated. */
 rj_status rj_find_groups(struct rj_admin *admin, bool all, json_t **out);

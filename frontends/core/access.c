@@ -88,12 +88,7 @@ rj_refusal rj_access_publish(const struct rj_caller *caller, rj_str topic, rj_er
 rj_refusal rj_access_reply(const rj_core *core, const struct rj_caller *caller, rj_str topic,
                            rj_error *err)
 {
-    rj_str cluster = rj_str_of(core->conf->cluster_name);
-    bool is_reply_topic =
-        rj_str_starts_with(topic, cluster) &&
-        rj_str_equal((rj_str){topic.data + cluster.size, topic.size - cluster.size},
-                     RJ_STR(RJ_REPLIES_SUFFIX));
-    return need_topic(caller, topic, RJ_RIGHT_PUB, is_reply_topic, err);
+    return need_topic(caller, topic, RJ_RIGHT_PUB, rj_topics_is_for_replies(core, topic), err);
 }
 
 rj_refusal rj_access_subscribe(const struct rj_caller *caller, rj_str topic, rj_str group,
@@ -105,4 +100,11 @@ rj_refusal rj_access_subscribe(const struct rj_caller *caller, rj_str topic, rj_
         RJ_REQUIRE(need_topic(caller, topic, RJ_RIGHT_SUB, false, err));
     return group.size > 0 ? need(caller, RJ_GROUP_SCOPE, group, RJ_RIGHT_SUB, false, err)
                           : RJ_ACCEPTED;
+}
+
+rj_refusal rj_access_use_topic(const struct rj_caller *caller, rj_str topic, rj_error *err)
+{
+    if (topic.size > 0 && !rj_access_publish(caller, topic, NULL))
+        return RJ_ACCEPTED;
+    return rj_access_subscribe(caller, topic, RJ_NO_STR, err);
 }

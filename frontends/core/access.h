@@ -33,4 +33,7 @@ rj_refusal rj_access_reply(const rj_core *core, const struct rj_caller *caller, 
 rj_refusal rj_access_subscribe(const struct rj_caller *caller, rj_str topic, rj_str group,
                                rj_error *err);
 
+/* Either right to the topic will do. With an empty name it takes an admin. */
+rj_refusal rj_access_use_topic(const struct rj_caller *caller, rj_str topic, rj_error *err);
+
 #endif

@@ -103,7 +103,6 @@ static struct rj_sample take_sample(struct rj_history *history, int64_t now_ms, 
         .send_p50_ms = (float)rj_latencies_quantile_ms(&history->sends, &sends, 0.5),
         .send_p99_ms = (float)rj_latencies_quantile_ms(&history->sends, &sends, 0.99),
         .flush_p50_ms = (float)rj_latencies_quantile_ms(&history->flushes, &flushes, 0.5),
-        .flush_p99_ms = (float)rj_latencies_quantile_ms(&history->flushes, &flushes, 0.99),
         .disk_ratio = (float)(rj_space_disk_use(core->store).used_percent / 100)};
     sample.lag = sample_lag(history, now_ms);
     history->sends = sends;

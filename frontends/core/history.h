@@ -13,7 +13,7 @@ struct rj_sample {
     int64_t wall_ms;
     int64_t lag;
     float messages_in, messages_out, bytes_in, bytes_out;
-    float send_p50_ms, send_p99_ms, flush_p50_ms, flush_p99_ms;
+    float send_p50_ms, send_p99_ms, flush_p50_ms;
     float disk_ratio; /* Of the log's disk, from 0 to 1. */
 };
 

@@ -249,11 +249,10 @@ void rj_producers_check(rj_core *core, rj_str group, rj_str topic, rj_str record
     if (!check)
         return;
     char *text = (char *)(check + 1);
-    rj_put_str(rj_put_str(rj_put_str(text, group), topic), record);
-    *check = (struct check){.letter = {.bytes = bytes, .arrive = check_arrives},
-                            .group = {text, group.size},
-                            .topic = {text + group.size, topic.size},
-                            .record = {text + group.size + topic.size, record.size}};
+    *check = (struct check){.letter = {.bytes = bytes, .arrive = check_arrives}};
+    check->group = rj_keep_str(&text, group);
+    check->topic = rj_keep_str(&text, topic);
+    check->record = rj_keep_str(&text, record);
     post_check(core, check);
 }
 

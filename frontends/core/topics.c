@@ -53,16 +53,20 @@ static bool is_reserved(rj_str name)
     return reserved;
 }
 
+bool rj_topics_is_for_replies(const rj_core *core, rj_str name)
+{
+    rj_str cluster = rj_str_of(core->conf->cluster_name);
+    return rj_str_starts_with(name, cluster) &&
+           rj_str_equal((rj_str){name.data + cluster.size, name.size - cluster.size},
+                        RJ_STR(RJ_REPLIES_SUFFIX));
+}
+
 bool rj_topics_is_built_in(const rj_core *core, rj_str name)
 {
     const struct rj_core_conf *conf = core->conf;
-    rj_str cluster = rj_str_of(conf->cluster_name);
-    if (rj_str_starts_with(name, cluster)) {
-        rj_str rest = {name.data + cluster.size, name.size - cluster.size};
-        if (rest.size == 0 || rj_str_equal(rest, RJ_STR(RJ_REPLIES_SUFFIX)))
-            return true;
-    }
-    return is_reserved(name) || rj_str_equal(name, rj_str_of(conf->broker_name)) ||
+    return is_reserved(name) || rj_topics_is_for_replies(core, name) ||
+           rj_str_equal(name, rj_str_of(conf->cluster_name)) ||
+           rj_str_equal(name, rj_str_of(conf->broker_name)) ||
            rj_str_equal(name, rj_str_of(conf->trace_topic));
 }
 

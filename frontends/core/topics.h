@@ -24,6 +24,7 @@ bool rj_topics_is_closed(rj_str name);
 /* Whether the broker makes it by itself: a built-in topic, or a group's. */
 bool rj_topics_is_system(const rj_core *core, rj_str name);
 bool rj_topics_is_built_in(const rj_core *core, rj_str name);
+bool rj_topics_is_for_replies(const rj_core *core, rj_str name);
 
 /* Checks that both the broker and the topic have a permission, RJ_PERM_READ or RJ_PERM_WRITE. */
 rj_refusal rj_topics_permit(const rj_core *core, const struct rj_topic *topic, int permission,

@@ -6,13 +6,6 @@
 #include "frontends/http/routes.h"
 #include "storage/fetch.h"
 
-static rj_refusal permit(const struct rj_exchange *exchange, rj_str topic, rj_error *err)
-{
-    return rj_access_publish(&exchange->caller, topic, NULL)
-               ? rj_access_subscribe(&exchange->caller, topic, RJ_NO_STR, err)
-               : RJ_ACCEPTED;
-}
-
 /* Also those that a lowered count has hidden. */
 static int32_t queue_count(rj_store *store, struct rj_topic *topic)
 {
@@ -81,7 +74,7 @@ static double weigh(void *context, rj_str name, int order)
 static void offer(void *context, const struct rj_topic_conf *topic)
 {
     struct rj_api_listing *listing = context;
-    if (!permit(listing->exchange, topic->name, NULL))
+    if (!rj_access_use_topic(&listing->exchange->caller, topic->name, NULL))
         rj_api_listing_offer(listing, topic->name,
                              rj_topics_is_system(listing->exchange->core, topic->name));
 }
@@ -138,7 +131,7 @@ rj_refusal rj_api_topic(struct rj_exchange *exchange)
 {
     rj_str name = rj_required_text(exchange, "name");
     RJ_REQUIRE_PARAMETERS(exchange);
-    RJ_REQUIRE(permit(exchange, name, &exchange->err));
+    RJ_REQUIRE(rj_access_use_topic(&exchange->caller, name, &exchange->err));
     struct rj_topic *topic;
     RJ_REQUIRE(rj_topics_find(exchange->core, name, &topic, &exchange->err));
     rj_buf *out = &exchange->out;

@@ -44,8 +44,7 @@ static void note_topic(void *context, rj_str topic, const struct rj_in_out *flow
                        const struct rj_flow arrivals[RJ_ARRIVAL_KINDS])
 {
     struct traffic *traffic = context;
-    if (rj_access_publish(traffic->caller, topic, NULL) &&
-        rj_access_subscribe(traffic->caller, topic, RJ_NO_STR, NULL))
+    if (rj_access_use_topic(traffic->caller, topic, NULL))
         return;
     bool is_system = rj_topics_is_system(traffic->core, topic);
     for (int kind = 0; kind < RJ_ARRIVAL_KINDS; kind++) {

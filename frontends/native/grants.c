@@ -22,9 +22,7 @@ rj_refusal rj_grant_admit(const struct rj_grant *grant, const rj_core *core,
     case RJ_TO_SUBSCRIBER:
         return rj_access_subscribe(caller, topic, field(request, grant->group_field), err);
     case RJ_TO_TOPIC_USER:
-        if (topic.size > 0 && !rj_access_publish(caller, topic, NULL))
-            return RJ_ACCEPTED;
-        return rj_access_subscribe(caller, topic, RJ_NO_STR, err);
+        return rj_access_use_topic(caller, topic, err);
     case RJ_TO_NOBODY:
         break;
     }
