@@ -7,7 +7,6 @@ a promise or did not recover; its logs and stores are then kept.
 import argparse
 import json
 import os
-import random
 import shutil
 import subprocess
 import sys
@@ -19,6 +18,7 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 from compat import drivers
+from support.seeds import choose_seed
 from support.servers import APACHE
 
 from . import network
@@ -132,10 +132,6 @@ def soak_plans(groups, failovers, faults):
         survivable = [name for name in faults if name != "power-cut-all" or flush == "SYNC_FLUSH"]
         plans.append(Plan(f"group-{number + 1}", flush, survivable, -(-failovers // groups)))
     return plans
-
-
-def choose_seed():
-    return int(os.environ.get("RAMJET_SEED") or random.randrange(1 << 32))
 
 
 def main():
