@@ -1,5 +1,6 @@
-/* A closed loop: each reply frees a slot, and each free slot takes the next request, as soon as the
- * rate allows. Latency runs from just before a request is written to just after its reply is read.
+/* Each reply frees a slot, and each free slot takes the next request as soon as it is due. Latency
+ * runs from then until just after the reply is read. Given a rate, requests are due on a fixed
+ * schedule, so a stall counts against all that it holds up; otherwise they are due when written.
  * The sockets are driven directly, since an rj_conn would merge the writes of a turn. */
 #include <errno.h>
 #include <fcntl.h>
@@ -20,10 +21,11 @@ enum {
     SILENCE_MAX_S = 30,
 };
 
+#define SILENCE_MAX_NS (SILENCE_MAX_S * INT64_C(1000000000))
+
 /* A slot keeps to one connection, and its opaques equal its position modulo the slot count. */
 struct slot {
     struct rj_load_request request;
-    int64_t started_ns;
     int32_t opaque;
     bool busy;
 };
@@ -43,7 +45,7 @@ struct driver {
     int32_t *free_slots;
     int32_t free_count;
     struct link links[RJ_LOAD_CONNECTIONS_MAX];
-    struct pollfd sockets[RJ_LOAD_CONNECTIONS_MAX];
+    struct pollfd *sockets; /* Its part of the set that all jobs share. */
     int link_count;
     int64_t start_ns, started_count;
     int64_t pause_ns; /* Until the rate allows the next request; 0 if the rate is not the cause. */
@@ -111,26 +113,28 @@ static bool add_request(struct driver *d, struct slot *slot, rj_buf *out)
     return true;
 }
 
-static int64_t pause_ns(const struct driver *d, int64_t now_ns)
+static int64_t next_due_ns(const struct driver *d, int64_t now_ns)
 {
     if (d->conf->rate_per_s == 0)
-        return 0;
-    double due_s = (double)d->started_count / (double)d->conf->rate_per_s;
-    return RJ_MAX(d->start_ns + (int64_t)(due_s * 1e9) - now_ns, 0);
+        return now_ns;
+    return d->start_ns + (int64_t)((double)d->started_count / (double)d->conf->rate_per_s * 1e9);
 }
 
-static rj_status fill_slots(struct driver *d, int64_t deadline_ns, rj_error *err)
+static rj_status fill_slots(struct driver *d, rj_error *err)
 {
+    int64_t duration_ms = d->conf->duration_ms;
+    int64_t deadline_ns = duration_ms ? d->start_ns + duration_ms * 1000000 : INT64_MAX;
     d->pause_ns = 0;
     while (d->free_count > 0) {
         int32_t slot_id = d->free_slots[d->free_count - 1];
         struct slot *slot = &d->slots[slot_id];
         int link_id = slot_id % d->link_count;
         rj_buf *out = &d->links[link_id].output;
-        slot->started_ns = rj_monotonic_ns();
-        if (slot->started_ns >= deadline_ns)
+        int64_t now_ns = rj_monotonic_ns();
+        if (now_ns >= deadline_ns)
             break;
-        d->pause_ns = pause_ns(d, slot->started_ns);
+        slot->request = (struct rj_load_request){.due_ns = next_due_ns(d, now_ns)};
+        d->pause_ns = RJ_MAX(slot->request.due_ns - now_ns, 0);
         if (d->pause_ns > 0 || !add_request(d, slot, out))
             break;
         if (out->failed)
@@ -182,8 +186,10 @@ static rj_status take_reply(struct driver *d, const struct rj_command *reply, in
     if (verdict.refused)
         return count_failure(d->result, reply, err);
     if (verdict.messages > 0) {
+        if (d->result->messages >= d->conf->untimed)
+            rj_histogram_add(&d->result->latency_ns, now_ns - slot->request.due_ns);
         d->result->messages += verdict.messages;
-        rj_histogram_add(&d->result->latency_ns, now_ns - slot->started_ns);
+        d->result->requests++;
     }
     return RJ_OK;
 }
@@ -219,24 +225,61 @@ static rj_status read_replies(struct driver *d, int link_id, rj_error *err)
     return RJ_OK;
 }
 
-static rj_status await_replies(struct driver *d, rj_error *err)
+static bool is_done(const struct driver *d)
 {
-    for (int i = 0; i < d->link_count; i++)
-        d->sockets[i].events = d->links[i].blocked ? POLLIN | POLLOUT : POLLIN;
-    struct timespec patience = {.tv_sec = SILENCE_MAX_S};
-    if (d->pause_ns > 0)
-        patience = (struct timespec){d->pause_ns / 1000000000, d->pause_ns % 1000000000};
-    int ready = ppoll(d->sockets, d->link_count, &patience, NULL);
+    for (int i = 0; i < d->link_count; i++) {
+        if (d->links[i].blocked) /* No reply waits on a oneway request. */
+            return false;
+    }
+    return d->free_count == d->conf->in_flight && d->pause_ns == 0;
+}
+
+struct team {
+    struct driver drivers[RJ_LOAD_JOBS_MAX];
+    size_t driver_count;
+    struct pollfd sockets[RJ_LOAD_JOBS_MAX * RJ_LOAD_CONNECTIONS_MAX];
+    size_t socket_count;
+    bool spins;
+    int64_t silent_since_ns;
+};
+
+static rj_status await_sockets(struct team *team, rj_error *err)
+{
+    int64_t patience_ns = SILENCE_MAX_NS;
+    for (size_t i = 0; i < team->driver_count; i++) {
+        struct driver *d = &team->drivers[i];
+        for (int link = 0; link < d->link_count; link++)
+            d->sockets[link].events = d->links[link].blocked ? POLLIN | POLLOUT : POLLIN;
+        if (d->pause_ns > 0)
+            patience_ns = RJ_MIN(patience_ns, d->pause_ns);
+    }
+    int64_t sleep_ns = team->spins ? 0 : patience_ns;
+    struct timespec sleep = {sleep_ns / 1000000000, sleep_ns % 1000000000};
+    int ready = ppoll(team->sockets, team->socket_count, &sleep, NULL);
     if (ready < 0)
         return rj_error_errno(err, errno, "wait for the server");
-    if (ready == 0 && d->pause_ns == 0)
+    int64_t now_ns = rj_monotonic_ns();
+    if (ready > 0 || patience_ns < SILENCE_MAX_NS)
+        team->silent_since_ns = now_ns;
+    if (now_ns - team->silent_since_ns >= SILENCE_MAX_NS)
         return rj_error_set(err, RJ_EIO, "the server has been silent for %d s", SILENCE_MAX_S);
+    return RJ_OK;
+}
+
+/* A job's time is set once it is done. */
+static rj_status step(struct driver *d, rj_error *err)
+{
     for (int i = 0; i < d->link_count; i++) {
         if (d->sockets[i].revents & POLLOUT)
             d->links[i].blocked = false;
         if (d->sockets[i].revents & ~POLLOUT)
             RJ_TRY(read_replies(d, i, err));
     }
+    if (d->result->elapsed_ns > 0)
+        return RJ_OK;
+    RJ_TRY(fill_slots(d, err));
+    if (is_done(d))
+        d->result->elapsed_ns = RJ_MAX(rj_monotonic_ns() - d->start_ns, 1);
     return RJ_OK;
 }
 
@@ -247,18 +290,40 @@ static int64_t cpu_ns(void)
     return used.tv_sec * 1000000000 + used.tv_nsec;
 }
 
-static bool is_done(const struct driver *d)
+static rj_status drive(struct team *team, rj_error *err)
 {
-    for (int i = 0; i < d->link_count; i++) {
-        if (d->links[i].blocked) /* No reply waits on a oneway request. */
-            return false;
+    int64_t start_cpu_ns = cpu_ns();
+    team->silent_since_ns = rj_monotonic_ns();
+    for (size_t i = 0; i < team->driver_count; i++)
+        team->drivers[i].start_ns = team->silent_since_ns;
+    for (;;) {
+        size_t done = 0;
+        for (size_t i = 0; i < team->driver_count; i++) {
+            RJ_TRY(step(&team->drivers[i], err));
+            done += team->drivers[i].result->elapsed_ns > 0;
+        }
+        if (done == team->driver_count)
+            break;
+        RJ_TRY(await_sockets(team, err));
     }
-    return d->free_count == d->conf->in_flight && d->pause_ns == 0;
+    for (size_t i = 0; i < team->driver_count; i++)
+        team->drivers[i].result->cpu_ns = cpu_ns() - start_cpu_ns;
+    return RJ_OK;
 }
 
-static rj_status drive(struct driver *d, rj_error *err)
+static rj_status add_driver(struct team *team, struct rj_load_job *job, rj_error *err)
 {
-    const struct rj_load_conf *conf = d->conf;
+    const struct rj_load_conf *conf = &job->conf;
+    struct driver *d = &team->drivers[team->driver_count++];
+    d->workload = job->workload;
+    d->conf = conf;
+    d->result = &job->result;
+    d->state = job->workload->open(conf, &job->result);
+    d->slots = calloc(conf->in_flight, sizeof *d->slots);
+    d->free_slots = calloc(conf->in_flight, sizeof *d->free_slots);
+    d->sockets = &team->sockets[team->socket_count];
+    if (!d->state || !d->slots || !d->free_slots)
+        return rj_error_nomem(err);
     for (int32_t i = (int32_t)conf->in_flight; i-- > 0;) {
         d->slots[i].opaque = i;
         d->free_slots[d->free_count++] = i;
@@ -266,37 +331,35 @@ static rj_status drive(struct driver *d, rj_error *err)
     do
         RJ_TRY(add_link(d, err));
     while (d->link_count < conf->connections);
-
-    int64_t start_cpu_ns = cpu_ns(), start_ns = d->start_ns = rj_monotonic_ns();
-    int64_t deadline_ns = conf->duration_ms ? start_ns + conf->duration_ms * 1000000 : INT64_MAX;
-    for (;;) {
-        RJ_TRY(fill_slots(d, deadline_ns, err));
-        if (is_done(d))
-            break;
-        RJ_TRY(await_replies(d, err));
-    }
-    d->result->elapsed_ns = rj_monotonic_ns() - start_ns;
-    d->result->cpu_ns = cpu_ns() - start_cpu_ns;
+    team->socket_count += (size_t)d->link_count;
+    team->spins |= conf->spins;
     return RJ_OK;
 }
 
-rj_status rj_load_run(const struct rj_workload *workload, const struct rj_load_conf *conf,
-                      struct rj_load_result *result, rj_error *err)
+static void free_driver(struct driver *d)
 {
-    struct driver d = {.workload = workload,
-                       .conf = conf,
-                       .result = result,
-                       .state = workload->open(conf, result),
-                       .slots = calloc(conf->in_flight, sizeof *d.slots),
-                       .free_slots = calloc(conf->in_flight, sizeof *d.free_slots)};
-    rj_status rc = d.state && d.slots && d.free_slots ? drive(&d, err) : rj_error_nomem(err);
-    for (int i = 0; i < d.link_count; i++) {
-        close(d.sockets[i].fd);
-        rj_buf_free(&d.links[i].input);
-        rj_buf_free(&d.links[i].output);
+    for (int i = 0; i < d->link_count; i++) {
+        close(d->sockets[i].fd);
+        rj_buf_free(&d->links[i].input);
+        rj_buf_free(&d->links[i].output);
     }
-    free(d.free_slots);
-    free(d.slots);
-    free(d.state);
+    free(d->free_slots);
+    free(d->slots);
+    free(d->state);
+}
+
+rj_status rj_load_run(struct rj_load_job *jobs, size_t count, rj_error *err)
+{
+    struct team *team = calloc(1, sizeof *team);
+    if (!team)
+        return rj_error_nomem(err);
+    rj_status rc = RJ_OK;
+    for (size_t i = 0; i < count && rc == RJ_OK; i++)
+        rc = add_driver(team, &jobs[i], err);
+    if (rc == RJ_OK)
+        rc = drive(team, err);
+    for (size_t i = 0; i < team->driver_count; i++)
+        free_driver(&team->drivers[i]);
+    free(team);
     return rc;
 }

@@ -9,6 +9,8 @@
 #include <time.h>
 
 #include "bench/load.h"
+#include "common/bytes.h"
+#include "common/clock.h"
 #include "remoting/codes.h"
 
 struct queue {
@@ -22,7 +24,7 @@ struct puller {
     struct queue *first_ready, *last_ready;
     /* Only for collecting. */
     uint8_t *seen; /* A bit for each serial. */
-    struct rj_load_lateness *lateness;
+    struct rj_load_result *result;
     struct queue queues[];
 };
 
@@ -59,7 +61,7 @@ static void *collect_open(const struct rj_load_conf *conf, struct rj_load_result
     if (!puller)
         return NULL;
     puller->seen = (uint8_t *)&puller->queues[conf->queues];
-    puller->lateness = &result->lateness;
+    puller->result = result;
     return puller;
 }
 
@@ -70,7 +72,7 @@ static bool pull_next(void *state, rj_buf *fields, struct rj_load_request *reque
     if (!queue || (puller->conf->count > 0 && puller->pulled >= puller->conf->count))
         return false;
     puller->first_ready = queue->next_ready;
-    *request = (struct rj_load_request){.queue_id = (int32_t)(queue - puller->queues)};
+    request->queue_id = (int32_t)(queue - puller->queues);
 
     rj_load_begin(fields, RJ_REQ_PULL_MESSAGE);
     rj_buf_add_text(fields, "\"queueId\":\"");
@@ -96,6 +98,16 @@ static int64_t wall_ns(void)
     return now.tv_sec * 1000000000 + now.tv_nsec;
 }
 
+static void note_delivery(struct puller *puller, rj_str body)
+{
+    if (body.size < RJ_LOAD_SCHEDULE_MARK.size + 8 ||
+        !rj_str_starts_with(body, RJ_LOAD_SCHEDULE_MARK))
+        return;
+    int64_t due_ns = rj_get_i64(body.data + RJ_LOAD_SCHEDULE_MARK.size), now_ns = rj_monotonic_ns();
+    if (due_ns >= 0 && due_ns <= now_ns) /* Or it was sent on another machine. */
+        rj_histogram_add(&puller->result->delivery_ns, now_ns - due_ns);
+}
+
 static rj_status collect_record(struct puller *puller, const struct rj_record *record,
                                 rj_error *err)
 {
@@ -111,8 +123,10 @@ static rj_status collect_record(struct puller *puller, const struct rj_record *r
     int64_t due_ms = rj_properties_int(record->properties, RJ_STR("TIMER_DELIVER_MS"), 0);
     if (due_ms > 0 && due_ms < INT64_MAX / 1000000) {
         int64_t late_ns = wall_ns() - due_ms * 1000000;
-        puller->lateness->early_count += late_ns < 0;
-        rj_histogram_add(&puller->lateness->late_ns, RJ_MAX(late_ns, 0));
+        puller->result->lateness.early_count += late_ns < 0;
+        rj_histogram_add(&puller->result->lateness.late_ns, RJ_MAX(late_ns, 0));
+    } else if (serial >= puller->conf->untimed) {
+        note_delivery(puller, record->body);
     }
     return RJ_OK;
 }

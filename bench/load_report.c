@@ -40,7 +40,11 @@ static void add_settings(const struct report *report, const struct rj_workload *
     add_text(report, "workload", workload->name);
     add_text(report, "server", rj_address_format(&conf->server, &server));
     add_text(report, "topic", conf->topic);
+    if (conf->topics > 0)
+        add_int(report, "topics", conf->topics);
     add_int(report, "queues", conf->queues);
+    if (conf->batch > 0)
+        add_int(report, "batch", conf->batch);
     if (workload->has_body)
         add_int(report, "body_bytes", conf->body_bytes);
     else
@@ -89,20 +93,22 @@ static void add_failures(const struct report *report, const struct rj_load_resul
     rj_buf_add_text(out, report->json ? "}" : "");
 }
 
-void rj_load_report(const struct rj_workload *workload, const struct rj_load_conf *conf,
-                    const struct rj_load_result *result, bool json, rj_buf *out)
+void rj_load_report(const struct rj_load_job *job, bool json, rj_buf *out)
 {
+    const struct rj_load_result *result = &job->result;
     const struct report report = {out, json};
     double elapsed_s = (double)result->elapsed_ns / 1e9;
 
-    add_settings(&report, workload, conf);
-    add_int(&report, "requests", result->latency_ns.count);
+    add_settings(&report, job->workload, &job->conf);
+    add_int(&report, "requests", result->requests);
     add_int(&report, "messages", result->messages);
     add_failures(&report, result);
     add_real(&report, "elapsed_s", 6, elapsed_s);
     add_real(&report, "generator_cpu_s", 6, (double)result->cpu_ns / 1e9);
     add_real(&report, "messages_per_s", 0, (double)result->messages / elapsed_s);
     add_percentiles(&report, "latency", &result->latency_ns);
+    if (result->delivery_ns.count > 0)
+        add_percentiles(&report, "delivery", &result->delivery_ns);
     if (result->lateness.late_ns.count > 0) {
         add_int(&report, "timers", result->lateness.late_ns.count);
         add_int(&report, "early", result->lateness.early_count);
