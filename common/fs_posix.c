@@ -18,7 +18,9 @@
 #include "common/fs.h"
 
 enum {
-    PROBE_PAGES = 512,   /* The most that one mincore() call covers. */
+    PROBE_PAGES = 512, /* The most that one mincore() call covers. */
+    PREFETCH_BYTES = 2048,
+    CACHE_LINE_BYTES = 64,
     PROBE_GAP_PAGES = 16 /* Looking at more unwanted pages than this costs more than a call. */
 };
 
@@ -125,6 +127,13 @@ static bool resident(char *map, const struct rj_extent *extents, size_t count)
     return true;
 }
 
+/* The processor would not guess where the next record lies, and finds its stride only late. */
+static void prefetch(const char *bytes, size_t size)
+{
+    for (size_t at = 0; at < RJ_MIN(size, PREFETCH_BYTES); at += CACHE_LINE_BYTES)
+        __builtin_prefetch(bytes + at, 0, 2);
+}
+
 /* Any trouble is EAGAIN: the read that may wait then meets it too, and names it. */
 static int posix_read_cached(rj_fs *fs, void *handle, char *out, const struct rj_extent *extents,
                              size_t count)
@@ -141,8 +150,11 @@ static int posix_read_cached(rj_fs *fs, void *handle, char *out, const struct rj
     }
     if (!resident(map, extents, count))
         return EAGAIN;
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
+        if (i + 1 < count)
+            prefetch(map + extents[i + 1].offset, extents[i + 1].size);
         out = mempcpy(out, map + extents[i].offset, extents[i].size);
+    }
     return 0;
 }
 

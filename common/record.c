@@ -88,6 +88,7 @@ rj_status rj_record_decode(rj_str bytes, struct rj_record *record, rj_error *err
 static void put_stamp_digits(char *out, const char *record, size_t size_bytes)
 {
     uint32_t crc = rj_crc31(record, size_bytes - RJ_STAMP_BYTES);
+#pragma GCC unroll 10
     for (int i = 0; i < STAMP_DIGITS; i++, crc /= 10)
         out[i] = (char)('0' + crc % 10);
 }
@@ -237,9 +238,23 @@ void rj_properties_add(rj_buf *out, rj_str name, rj_str value)
     *rj_put_str(at, value) = PAIR_END;
 }
 
+/* Four bytes at once: each digit is spread to a byte, and those above 9 are raised to letters. */
+static char *put_hex_word(char *out, uint64_t word)
+{
+    const uint64_t ones = 0x0101010101010101;
+    word = (word | word << 16) & 0x0000FFFF0000FFFF;
+    word = (word | word << 8) & 0x00FF00FF00FF00FF;
+    word = (word | word << 4) & ones * 15;
+    uint64_t letters = (word + ones * 6) >> 4 & ones;
+    return rj_put_64(out, word + ones * '0' + letters * ('A' - '9' - 1));
+}
+
 char *rj_put_hex(char *out, const char *bytes, size_t size)
 {
-    for (size_t i = 0; i < size; i++) {
+    size_t i = 0;
+    for (; size - i >= 4; i += 4)
+        out = put_hex_word(out, rj_get_u32(bytes + i));
+    for (; i < size; i++) {
         *out++ = "0123456789ABCDEF"[(uint8_t)bytes[i] >> 4];
         *out++ = "0123456789ABCDEF"[bytes[i] & 15];
     }

@@ -1,6 +1,7 @@
 #include "common/str.h"
 
 #include <ctype.h>
+#include <endian.h>
 #include <stdlib.h>
 #include <strings.h>
 
@@ -32,12 +33,8 @@ bool rj_str_split(rj_str *rest, rj_str separator, rj_str *piece)
     return true;
 }
 
-bool rj_str_to_int(rj_str str, int64_t *out)
+bool rj_str_to_int_slowly(rj_str str, int64_t *out)
 {
-    if (str.size == 1 && str.data[0] >= '0' && str.data[0] <= '9') { /* Most of a header's. */
-        *out = str.data[0] - '0';
-        return true;
-    }
     bool negative = str.size > 0 && str.data[0] == '-';
     size_t at = negative || (str.size > 0 && str.data[0] == '+');
     /* Nineteen digits cannot overflow 64 unsigned bits. */
@@ -60,7 +57,8 @@ bool rj_str_to_int(rj_str str, int64_t *out)
 
 bool rj_str_is_true(rj_str str)
 {
-    return str.size == 4 && strncasecmp(str.data, "true", 4) == 0;
+    return str.size == 4 &&
+           (memcmp(str.data, "true", 4) == 0 || strncasecmp(str.data, "true", 4) == 0);
 }
 
 char *rj_str_copy(rj_str str)
@@ -146,6 +144,10 @@ char *rj_put_char(char *out, uint32_t character)
 char *rj_put_int(char *out, int64_t value)
 {
     uint64_t magnitude = (uint64_t)value;
+    if (magnitude < 10) {
+        *out = (char)('0' + magnitude);
+        return out + 1;
+    }
     if (value < 0) {
         *out++ = '-';
         magnitude = 0 - magnitude;
@@ -162,12 +164,17 @@ int32_t rj_java_hash(int32_t seed, rj_str utf8)
 {
     uint32_t hash = (uint32_t)seed;
     size_t at = 0;
-    for (const uint8_t *next; utf8.size - at >= 4; at += 4) { /* Four steps at once over ASCII. */
-        next = (const uint8_t *)utf8.data + at;
-        if ((next[0] | next[1] | next[2] | next[3]) >= 0x80)
+    /* Eight steps at once over ASCII: neighbours are folded into lanes of 16 bits, then of 32. */
+    for (uint64_t word; utf8.size - at >= sizeof word; at += sizeof word) {
+        const uint64_t low_bytes = 0x00FF00FF00FF00FF, low_halves = 0x0000FFFF0000FFFF;
+        const uint32_t four_steps = 31 * 31 * 31 * 31;
+        memcpy(&word, utf8.data + at, sizeof word);
+        if (word & 0x8080808080808080)
             break;
-        hash = hash * (31 * 31 * 31 * 31) + next[0] * (31U * 31 * 31) + next[1] * (31U * 31) +
-               next[2] * 31U + next[3];
+        word = le64toh(word);
+        word = (word & low_bytes) * 31 + (word >> 8 & low_bytes);
+        word = (word & low_halves) * 31 * 31 + (word >> 16 & low_halves);
+        hash = (hash * four_steps + (uint32_t)word) * four_steps + (uint32_t)(word >> 32);
     }
     while (at < utf8.size) {
         uint32_t unit = (unsigned char)utf8.data[at];

@@ -49,8 +49,16 @@ rj_str rj_str_trim(rj_str str);
  * piece has been taken. */
 bool rj_str_split(rj_str *rest, rj_str separator, rj_str *piece);
 
+bool rj_str_to_int_slowly(rj_str str, int64_t *out);
+
 /* A decimal integer with an optional sign and nothing else. */
-bool rj_str_to_int(rj_str str, int64_t *out);
+static inline bool rj_str_to_int(rj_str str, int64_t *out)
+{
+    if (str.size != 1 || str.data[0] < '0' || str.data[0] > '9')
+        return rj_str_to_int_slowly(str, out);
+    *out = str.data[0] - '0'; /* Most of a header's. */
+    return true;
+}
 
 /* "true" in any letter case. */
 bool rj_str_is_true(rj_str str);

@@ -80,15 +80,24 @@ bool rj_keys_next(struct rj_keys *keys, rj_str *key)
     return key->size > 0;
 }
 
+/* `start` is a name with its separator. As everywhere, a pair with no value does not count. */
+static void take_value(rj_str pair, rj_str start, rj_str *value)
+{
+    if (pair.size > start.size && memcmp(pair.data, start.data, start.size) == 0)
+        *value = (rj_str){pair.data + start.size, pair.size - start.size};
+}
+
+/* Not by rj_properties_next: this runs for every record, and need not find each name's end. */
 void rj_properties_for_indexes(rj_str properties, rj_str *tag, struct rj_keys *keys)
 {
     *tag = keys->unique = keys->words = RJ_NO_STR;
-    for (rj_str name, value; rj_properties_next(&properties, &name, &value);) {
-        if (rj_str_equal(name, RJ_PROPERTY_TAGS))
-            *tag = value;
-        else if (rj_str_equal(name, RJ_PROPERTY_KEYS))
-            keys->words = value;
-        else if (rj_str_equal(name, RJ_PROPERTY_UNIQUE_KEY))
-            keys->unique = value;
+    for (size_t at = 0; at < properties.size;) {
+        rj_str pair = {properties.data + at, properties.size - at};
+        const char *end = memchr(pair.data, '\2', pair.size);
+        pair.size = end ? (size_t)(end - pair.data) : pair.size;
+        take_value(pair, RJ_STR("TAGS\1"), tag);
+        take_value(pair, RJ_STR("KEYS\1"), &keys->words);
+        take_value(pair, RJ_STR("UNIQ_KEY\1"), &keys->unique);
+        at += pair.size + 1;
     }
 }

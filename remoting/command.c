@@ -118,18 +118,14 @@ rj_str rj_read_required(struct rj_reader *in, const char *key, rj_str value)
     return value;
 }
 
-int64_t rj_read_number(struct rj_reader *in, const char *key, rj_str value, int64_t min,
-                       int64_t max)
+void rj_read_fail_on_number(struct rj_reader *in, const char *key, rj_str value)
 {
     int64_t number;
-    bool is_number = rj_str_to_int(value, &number);
-    if (is_number && number >= min && number <= max)
-        return number;
     rj_read_required(in, key, value);
     if (!in->failed) {
         in->failed = true;
         rj_error_format(in->err, "the header field %s is %s: \"%.*s\"", key,
-                        is_number ? "out of range" : "not a whole number", RJ_SHOW(value));
+                        rj_str_to_int(value, &number) ? "out of range" : "not a whole number",
+                        RJ_SHOW(value));
     }
-    return 0;
 }

@@ -80,9 +80,19 @@ struct rj_reader {
     bool failed;
 };
 
+void rj_read_fail_on_number(struct rj_reader *in, const char *key, rj_str value);
+
 /* The general form: `value` was sent as `key`, and must lie within the limits. */
-int64_t rj_read_number(struct rj_reader *in, const char *key, rj_str value, int64_t min,
-                       int64_t max);
+static inline int64_t rj_read_number(struct rj_reader *in, const char *key, rj_str value,
+                                     int64_t min, int64_t max)
+{
+    int64_t number;
+    if (rj_str_to_int(value, &number) && number >= min && number <= max)
+        return number;
+    rj_read_fail_on_number(in, key, value);
+    return 0;
+}
+
 rj_str rj_read_required(struct rj_reader *in, const char *key, rj_str value);
 
 static inline rj_str rj_need_str(struct rj_reader *in, const char *key)

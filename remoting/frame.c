@@ -74,28 +74,6 @@ struct rj_frame rj_frame_request(rj_buf *out, int code, int32_t opaque, bool one
     return rj_frame_begin(out, &head, NULL);
 }
 
-char *rj_frame_open_field(struct rj_frame *frame, rj_str key, size_t value_max)
-{
-    char *at = rj_buf_reserve(frame->out, key.size + value_max + 6);
-    if (!at)
-        return NULL;
-    if (frame->form == RJ_FORM_BINARY)
-        return rj_put_str(rj_put_16(at, key.size), key) + 4;
-    if (frame->out->size > frame->fields_at)
-        *at++ = ',';
-    *at++ = '"';
-    return rj_put_str(rj_put_str(at, key), RJ_STR("\":\""));
-}
-
-void rj_frame_close_field(struct rj_frame *frame, char *value, char *value_end)
-{
-    if (frame->form == RJ_FORM_BINARY)
-        rj_put_32(value - 4, (uint32_t)(value_end - value));
-    else
-        *value_end++ = '"';
-    frame->out->size = (size_t)(value_end - frame->out->data);
-}
-
 void rj_frame_add_str(struct rj_frame *frame, rj_str key, rj_str value)
 {
     char *at = rj_frame_open_field(frame, key, value.size);
@@ -107,13 +85,6 @@ void rj_frame_add_str(struct rj_frame *frame, rj_str key, rj_str value)
     }
     frame->out->size = (size_t)(at - 1 - frame->out->data); /* The value brings its own quotes. */
     rj_buf_add_quoted(frame->out, value);
-}
-
-void rj_frame_add_int(struct rj_frame *frame, rj_str key, int64_t value)
-{
-    char *at = rj_frame_open_field(frame, key, RJ_INT_TEXT_MAX);
-    if (at)
-        rj_frame_close_field(frame, at, rj_put_int(at, value));
 }
 
 void rj_frame_end(struct rj_frame *frame, rj_str body)
@@ -134,6 +105,23 @@ void rj_frame_end(struct rj_frame *frame, rj_str body)
     size_t header_size = header_end - frame->start - RJ_FRAME_PREFIX_BYTES;
     char *at = rj_put_32(out->data + frame->start, out->size - frame->start - 4);
     rj_put_32(at, (uint32_t)frame->form << 24 | header_size);
+}
+
+void rj_frame_join(rj_buf *out, const rj_buf *bodiless, rj_str body)
+{
+    out->failed |= bodiless->failed;
+    if (bodiless->size == 0) /* It was unwanted. */
+        return;
+    uintptr_t body_at = (uintptr_t)body.data - (uintptr_t)out->data; /* The buffer may move. */
+    bool is_inside = body_at < out->capacity;
+    char *at = rj_buf_extend(out, bodiless->size + body.size);
+    if (!at)
+        return;
+    const char *source = is_inside ? out->data + body_at : body.data;
+    if (body.size > 0 && source != at + bodiless->size)
+        memmove(at + bodiless->size, source, body.size);
+    memcpy(at, bodiless->data, bodiless->size);
+    rj_put_32(at, bodiless->size + body.size - 4);
 }
 
 void rj_reply_plain(rj_buf *out, const struct rj_head *request, int code, const char *remark)

@@ -45,15 +45,22 @@ STEP bool accept(struct scanner *s, char wanted)
 STEP char *find_special(char *at, const char *end)
 {
     typedef char bytes __attribute__((vector_size(16)));
-    typedef uint64_t words __attribute__((vector_size(16)));
     for (; end - at >= (ptrdiff_t)sizeof(bytes); at += sizeof(bytes)) {
         bytes text;
         memcpy(&text, at, sizeof text);
-        words hits = (words)((text == '"') | (text == '\\'));
-        if (hits[0])
-            return at + (unsigned)__builtin_ctzll(le64toh(hits[0])) / 8;
-        if (hits[1])
-            return at + 8 + (unsigned)__builtin_ctzll(le64toh(hits[1])) / 8;
+        bytes hits = (bytes)((text == '"') | (text == '\\'));
+#ifdef __SSE2__
+        unsigned mask = (unsigned)__builtin_ia32_pmovmskb128(hits);
+        if (mask)
+            return at + (unsigned)__builtin_ctz(mask);
+#else
+        uint64_t words[2];
+        memcpy(words, &hits, sizeof words);
+        if (words[0])
+            return at + (unsigned)__builtin_ctzll(le64toh(words[0])) / 8;
+        if (words[1])
+            return at + 8 + (unsigned)__builtin_ctzll(le64toh(words[1])) / 8;
+#endif
     }
     while (at < end && *at != '"' && *at != '\\')
         at++;
@@ -207,6 +214,23 @@ STEP bool skip_member(struct scanner *s)
     return skipped;
 }
 
+/* A send's fields are nearly all `"x":"text"`, and half of them have a text of one letter. */
+STEP bool scan_field(struct scanner *s, struct rj_field *field)
+{
+    char *at = s->at;
+    if (s->end - at < 8 || at[0] != '"' || at[1] == '"' || at[1] == '\\' ||
+        memcmp(at + 2, "\":\"", 3) != 0)
+        return scan_key(s, &field->key) && scan_scalar(s, &field->value);
+    field->key = (rj_str){at + 1, 1};
+    if (at[6] == '"' && at[5] != '"' && at[5] != '\\') {
+        field->value = (rj_str){at + 5, 1};
+        s->at += 7;
+        return true;
+    }
+    s->at += 5;
+    return scan_string(s, &field->value);
+}
+
 STEP bool scan_fields(struct scanner *s, struct rj_command *command)
 {
     if (peek(s) == 'n')
@@ -219,7 +243,7 @@ STEP bool scan_fields(struct scanner *s, struct rj_command *command)
         if (command->field_count == RJ_FIELDS_MAX)
             return fail(s, "more than 64 extFields");
         struct rj_field *field = &command->fields[command->field_count];
-        if (!scan_key(s, &field->key) || !scan_scalar(s, &field->value))
+        if (!scan_field(s, field))
             return false;
         command->field_count += field->value.data != NULL;
     } while (accept(s, ','));

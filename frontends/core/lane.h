@@ -22,6 +22,9 @@ typedef struct rj_ticket {
 struct rj_lane_handler {
     void (*on_stored)(rj_client *client, rj_ticket ticket, const struct rj_receipt *receipt);
     void (*on_pulled)(rj_client *client, rj_ticket ticket, const struct rj_pulled *pulled);
+    /* Where a pull's records should be read to: `*gap_bytes` past the end of this buffer, whose
+     * size stays. If the reply's header fills that gap, they need no second copy. */
+    rj_buf *(*room_for_records)(rj_client *client, size_t *gap_bytes);
     void (*on_rebalance)(rj_client *client, rj_str group);
     void (*on_reset)(rj_client *client, const struct rj_reset_notice *notice);
     /* Asks a producer what became of the transaction of this encoded record. */

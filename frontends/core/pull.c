@@ -164,18 +164,35 @@ static bool conclude(struct pull *pull, rj_status status, rj_str records, const 
 
 enum progress { ANSWERED, MUST_PARK, MUST_READ };
 
-static enum progress try_from_memory(struct pull *pull)
+/* What a filter reads in vain must not swell the buffers of many clients. */
+static rj_buf *choose_room(const struct pull *pull, size_t *gap_bytes)
 {
     rj_lane *lane = pull->client->lane;
+    rj_buf *room =
+        pull->fetch.sieve ? NULL : lane->handler->room_for_records(pull->client, gap_bytes);
+    if (room && rj_buf_reserve(room, *gap_bytes))
+        return room;
+    *gap_bytes = 0;
+    rj_buf_clear(&lane->records);
+    return &lane->records;
+}
+
+static enum progress try_from_memory(struct pull *pull)
+{
     rj_error why;
     if (redirect(pull))
         return ANSWERED;
-    rj_buf_clear(&lane->records);
+    size_t gap_bytes;
+    rj_buf *room = choose_room(pull, &gap_bytes);
+    size_t size_before = room->size, first = room->size += gap_bytes;
     pull->fetch.may_wait = false;
-    rj_status status = rj_store_fetch(lane->core->store, &pull->fetch, &lane->records, &why);
+    rj_status status = rj_store_fetch(pull->client->lane->core->store, &pull->fetch, room, &why);
+    rj_str records =
+        room->size > first ? (rj_str){room->data + first, room->size - first} : RJ_NO_STR;
+    room->size = size_before;
     if (status == RJ_EAGAIN)
         return MUST_READ;
-    return conclude(pull, status, rj_buf_str(&lane->records), &why) ? ANSWERED : MUST_PARK;
+    return conclude(pull, status, records, &why) ? ANSWERED : MUST_PARK;
 }
 
 static void stall(struct pull *pull)

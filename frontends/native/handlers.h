@@ -17,6 +17,7 @@ void rj_add_recall_handle(struct rj_frame *frame, const rj_core *core, rj_str to
 
 /* pull.c */
 rj_handler rj_handle_pull, rj_provide_group, rj_handle_view_message, rj_handle_query_message;
+rj_buf *rj_room_for_records(rj_client *client, size_t *gap_bytes);
 void rj_on_pulled(rj_client *client, rj_ticket ticket, const struct rj_pulled *pulled);
 
 /* offsets.c */

@@ -38,6 +38,13 @@ rj_refusal rj_provide_group(struct rj_call *call)
                             call->err);
 }
 
+rj_buf *rj_room_for_records(rj_client *client, size_t *gap_bytes)
+{
+    struct rj_session *session = rj_session_of(client);
+    *gap_bytes = session->pull_header_bytes;
+    return rj_conn_output(session->conn);
+}
+
 void rj_on_pulled(rj_client *client, rj_ticket ticket, const struct rj_pulled *pulled)
 {
     static const struct {
@@ -52,19 +59,25 @@ void rj_on_pulled(rj_client *client, rj_ticket ticket, const struct rj_pulled *p
         [RJ_PULL_RESET] = {RJ_REPLY_PULL_OFFSET_MOVED, "OFFSET_RESET"},
     };
     struct rj_head request = rj_head_of(ticket);
-    rj_buf *out = rj_conn_output(rj_session_of(client)->conn);
+    struct rj_session *session = rj_session_of(client);
+    rj_buf *out = rj_conn_output(session->conn), *header = &session->home->pull_header;
     if (pulled->refusal) {
         rj_reply_refusal(out, &request, pulled->refusal, pulled->why);
         return;
     }
     const char *remark =
         pulled->range.max == 0 ? "NO_MESSAGE_IN_QUEUE" : outcomes[pulled->outcome].remark;
-    struct rj_frame frame = rj_frame_reply(out, &request, outcomes[pulled->outcome].code, remark);
+    rj_buf_clear(header);
+    struct rj_frame frame =
+        rj_frame_reply(header, &request, outcomes[pulled->outcome].code, remark);
     rj_frame_int(&frame, "nextBeginOffset", pulled->next_offset);
     rj_frame_int(&frame, "minOffset", pulled->range.min);
     rj_frame_int(&frame, "maxOffset", pulled->range.max);
     rj_frame_int(&frame, "suggestWhichBrokerId", pulled->next_broker_id);
-    rj_frame_end(&frame, pulled->records);
+    rj_frame_end(&frame, RJ_NO_STR);
+    rj_frame_join(out, header, pulled->records);
+    if (pulled->records.size > 0)
+        session->pull_header_bytes = header->size;
 }
 
 rj_refusal rj_handle_view_message(struct rj_call *call)

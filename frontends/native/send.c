@@ -37,11 +37,11 @@ static void collect_fields(const struct rj_command *command, rj_str values[FIELD
         return;
     }
     memset(values, 0, FIELD_COUNT * sizeof *values);
-    for (size_t i = 0; i < command->field_count; i++) {
-        const struct rj_field *field = &command->fields[i];
-        if (field->key.size == 1 && field->key.data[0] >= 'a' &&
-            field->key.data[0] < 'a' + FIELD_COUNT)
-            values[field->key.data[0] - 'a'] = field->value;
+    const struct rj_field *end = command->fields + command->field_count;
+    for (const struct rj_field *field = command->fields; field < end; field++) {
+        size_t letter = field->key.size == 1 ? (size_t)(field->key.data[0] - 'a') : FIELD_COUNT;
+        if (letter < FIELD_COUNT)
+            values[letter] = field->value;
     }
 }
 
@@ -181,7 +181,7 @@ void rj_on_stored(rj_client *client, rj_ticket ticket, const struct rj_receipt *
     if (receipt->timer_ms > 0)
         rj_add_recall_handle(&frame, client->lane->core, receipt->topic, receipt->timer_ms,
                              receipt->unique_key);
-    rj_frame_str(&frame, "MSG_REGION", RJ_STR(RJ_REGION));
-    rj_frame_str(&frame, "TRACE_ON", RJ_STR("true"));
+    rj_frame_literal(&frame, "MSG_REGION", RJ_REGION);
+    rj_frame_literal(&frame, "TRACE_ON", "true");
     rj_frame_end(&frame, RJ_NO_STR);
 }

@@ -62,6 +62,7 @@ static const struct rj_conn_handler conn_handler = {
 
 static const struct rj_lane_handler lane_handler = {.on_stored = rj_on_stored,
                                                     .on_pulled = rj_on_pulled,
+                                                    .room_for_records = rj_room_for_records,
                                                     .on_rebalance = rj_on_rebalance,
                                                     .on_reset = rj_on_reset,
                                                     .on_check = rj_on_check,
@@ -223,6 +224,7 @@ void rj_native_stop(struct rj_native *server)
         rj_loop_free(server->loops[i]);
         rj_lane_free(&server->worker_loops[i].lane);
         rj_buf_free(&server->worker_loops[i].parts);
+        rj_buf_free(&server->worker_loops[i].pull_header);
         rj_gate_free(&server->worker_loops[i].gate);
     }
     free(server->loops);

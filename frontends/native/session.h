@@ -16,7 +16,8 @@ struct rj_worker_loop {
     struct rj_gate gate;
     ev_timer tick;
     rj_list throttled; /* Sessions that are held until the disk catches up. */
-    rj_buf parts;      /* Scratch for a batch's messages. */
+    rj_buf pull_header;
+    rj_buf parts; /* Scratch for a batch's messages. */
     bool stopping;
 };
 
@@ -38,6 +39,7 @@ struct rj_session {
     rj_list throttled_link;
     int jobs; /* Requests that are with the worker threads. */
     int32_t next_opaque;
+    size_t pull_header_bytes; /* Of the last reply that had records; the next is likely the same. */
 };
 
 static inline struct rj_session *rj_session_of(const rj_client *client)
