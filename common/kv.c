@@ -217,6 +217,19 @@ static MDB_cursor *open_cursor(rj_txn *txn, int table)
     return txn->failure == 0 ? cursor : NULL;
 }
 
+void rj_txn_delete_up_to(rj_txn *txn, int table, rj_str last_key)
+{
+    MDB_cursor *cursor = open_cursor(txn, table);
+    if (!cursor)
+        return;
+    MDB_val last = to_val(last_key), key, value;
+    while (found(txn, mdb_cursor_get(cursor, &key, &value, MDB_FIRST)) &&
+           mdb_cmp(txn->mdb, txn->kv->tables[table], &key, &last) <= 0 &&
+           found(txn, mdb_cursor_del(cursor, 0)))
+        continue;
+    mdb_cursor_close(cursor);
+}
+
 void rj_txn_delete_prefix(rj_txn *txn, int table, rj_str prefix)
 {
     if (prefix.size == 0) {

@@ -39,6 +39,7 @@ void rj_txn_put(rj_txn *txn, int table, rj_str key, rj_str value);
 /* Also fails the transaction if `value` ran out of memory. */
 void rj_txn_put_buf(rj_txn *txn, int table, rj_str key, const rj_buf *value);
 void rj_txn_delete(rj_txn *txn, int table, rj_str key); /* Absent is fine. */
+void rj_txn_delete_up_to(rj_txn *txn, int table, rj_str last_key);
 /* An empty prefix empties the table. */
 void rj_txn_delete_prefix(rj_txn *txn, int table, rj_str prefix);
 

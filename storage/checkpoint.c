@@ -1,6 +1,7 @@
 #include "storage/checkpoint.h"
 
 #include "storage/flush.h"
+#include "storage/journal.h"
 #include "storage/keys.h"
 #include "storage/meta.h"
 #include "storage/pending_state.h"
@@ -8,11 +9,8 @@
 enum {
     LONG_TAIL_ENTRIES = 2048,
     FILE_SYNCS_MAX = 64, /* In one checkpoint. */
-    JOURNAL_MAX_BYTES = 32 << 20,
-    JOURNAL_ROW_BYTES = 64 << 10,
-    JOURNAL_HEAD_BYTES = RJ_QUEUE_KEY_BYTES + 12,
     QUEUE_ROW_BYTES = 24,
-    TAIL_ENTRIES_MAX = 4 << 20,
+    TAIL_ENTRIES_MAX = 8 << 20,
     NEW_KEYS_MAX = 4 << 20,
 };
 
@@ -29,40 +27,29 @@ struct plan {
     bool file_all;
     bool sync_each; /* Each file is synced, rather than the whole file system. */
     int files_synced;
-    bool journal_needed;
+    int64_t journal_start, journal_needed_from; /* Positions: of this plan's rows, and of any. */
+    size_t journaled_queue_count;
     rj_buf steps;
     rj_buf journal;
     struct rj_pending_snapshot pending;
     rj_buf entries; /* A copy of one tail, which may move while we write. */
 };
 
-static void add_to_journal(struct plan *plan, const struct rj_queue *queue, int64_t end)
-{
-    const struct rj_consume_queue *entries = &queue->entries;
-    for (int64_t first = entries->journaled; first < end;) {
-        size_t count = (size_t)RJ_MIN(end - first, JOURNAL_ROW_BYTES / RJ_ENTRY_BYTES);
-        char *at = rj_buf_extend(&plan->journal, JOURNAL_HEAD_BYTES + count * RJ_ENTRY_BYTES);
-        if (!at)
-            return;
-        at = rj_put_32(rj_put_64(rj_put_queue_key(at, queue), first), count);
-        memcpy(at, rj_consume_queue_at(entries, first), count * RJ_ENTRY_BYTES);
-        first += (int64_t)count;
-    }
-}
-
-static size_t journal_item_bytes(const char *item)
-{
-    return JOURNAL_HEAD_BYTES + (size_t)rj_get_u32(item + RJ_QUEUE_KEY_BYTES + 8) * RJ_ENTRY_BYTES;
-}
-
 /* Called with the state lock, which it lets go of while it writes. */
 static rj_status plan_queue(struct plan *plan, struct rj_queue *queue, rj_error *err)
 {
     const struct rj_consume_queue *entries = &queue->entries;
     int64_t first = entries->filed, end = rj_consume_queue_end_below(entries, plan->log_offset);
-    bool long_tail = end - first >= LONG_TAIL_ENTRIES && plan->files_synced < FILE_SYNCS_MAX;
-    bool files = end > first && (plan->file_all || long_tail);
-    plan->journal_needed |= !files && end > first;
+    bool long_tail = end - first >= LONG_TAIL_ENTRIES &&
+                     (plan->files_synced < FILE_SYNCS_MAX || !plan->sync_each);
+    bool files =
+        end > first && (plan->file_all || long_tail || rj_journal_is_due(plan->store, queue));
+    if (!files && end > first) {
+        if (entries->journaled == first)
+            queue->journal_position = plan->journal_start;
+        plan->journal_needed_from = RJ_MIN(plan->journal_needed_from, queue->journal_position);
+        plan->journaled_queue_count++;
+    }
     if (!files && end == entries->journaled && !queue->row_stale)
         return RJ_OK;
     struct step step = {
@@ -74,7 +61,7 @@ static rj_status plan_queue(struct plan *plan, struct rj_queue *queue, rj_error 
         .writes_row = files || queue->row_stale};
     rj_buf_add(&plan->steps, &step, sizeof step);
     if (!files) {
-        add_to_journal(plan, queue, end);
+        rj_journal_add(&plan->journal, queue, end);
         return RJ_OK;
     }
     rj_buf_clear(&plan->entries);
@@ -82,7 +69,7 @@ static rj_status plan_queue(struct plan *plan, struct rj_queue *queue, rj_error 
                (size_t)(end - first) * RJ_ENTRY_BYTES);
     if (plan->entries.failed)
         return rj_error_nomem(err);
-    plan->files_synced++;
+    plan->sync_each &= ++plan->files_synced <= FILE_SYNCS_MAX;
     rj_state_unlock(plan->store);
     rj_status rc =
         rj_queue_files_write(&plan->store->queue_files, rj_queue_name_of(queue), step.origin, first,
@@ -152,30 +139,14 @@ void rj_checkpoint_put_row(rj_txn *txn, struct rj_queue *queue)
     put_queue_row(txn, &step);
 }
 
-/* In rows of modest size, which LMDB can place without a long run of free pages. */
-static void put_journal(rj_store *store, rj_txn *txn, rj_str items)
-{
-    while (items.size > 0) {
-        rj_str row = {items.data, 0};
-        while (row.size < items.size && row.size < JOURNAL_ROW_BYTES)
-            row.size += journal_item_bytes(row.data + row.size);
-        char key[8];
-        rj_put_64(key, ++store->journal_sequence);
-        rj_txn_put(txn, RJ_TABLE_JOURNAL, (rj_str){key, sizeof key}, row);
-        items = (rj_str){row.data + row.size, items.size - row.size};
-    }
-}
-
 static rj_status commit(rj_store *store, rj_txn *txn, struct rj_checkpoint checkpoint,
-                        int64_t journal_bytes, rj_error *err)
+                        int64_t journal_needed_from, rj_error *err)
 {
-    if (journal_bytes == 0)
-        rj_txn_delete_prefix(txn, RJ_TABLE_JOURNAL, RJ_NO_STR);
+    rj_journal_trim(txn, journal_needed_from);
     rj_meta_put_checkpoint(txn, checkpoint);
     RJ_TRY(rj_txn_commit(txn, err));
     store->checkpoint = checkpoint;
     store->checkpoint_offset = checkpoint.applied;
-    store->journal_bytes = journal_bytes;
     return RJ_OK;
 }
 
@@ -188,12 +159,12 @@ static rj_status commit_plan(struct plan *plan, rj_error *err)
         if (steps[i].writes_row)
             put_queue_row(&txn, &steps[i]);
     }
-    put_journal(store, &txn, rj_buf_str(&plan->journal));
+    rj_journal_put(store, &txn, rj_buf_str(&plan->journal));
     rj_pending_snapshot_put(&plan->pending, &txn);
     struct rj_checkpoint checkpoint = {plan->log_offset,
                                        RJ_MAX(plan->log_offset, store->checkpoint.durable)};
-    int64_t journal_bytes = store->journal_bytes + (int64_t)plan->journal.size;
-    return commit(store, &txn, checkpoint, plan->journal_needed ? journal_bytes : 0, err);
+    store->journaled_queue_count = plan->journaled_queue_count;
+    return commit(store, &txn, checkpoint, plan->journal_needed_from, err);
 }
 
 static void settle(rj_store *store, const struct step *steps, size_t count)
@@ -217,14 +188,14 @@ static void settle(rj_store *store, const struct step *steps, size_t count)
     rj_state_unlock(store);
 }
 
-static rj_status carry_out(struct plan *plan, enum rj_filing filing, rj_error *err)
+static rj_status carry_out(struct plan *plan, rj_error *err)
 {
     rj_store *store = plan->store;
     RJ_TRY(rj_pending_snapshot_take(store, &plan->pending, err));
     RJ_TRY(rj_flush(store, err));
     int64_t synced = store->synced, confirmed = store->confirmed;
     plan->log_offset = RJ_MIN(RJ_MIN(synced, confirmed), plan->pending.log_offset);
-    RJ_TRY(rj_keys_checkpoint(store, plan->log_offset, filing == RJ_FILE_ALL_TAILS, err));
+    RJ_TRY(rj_keys_checkpoint(store, plan->log_offset, plan->file_all, err));
     RJ_TRY(write_files(plan, err));
     if (plan->steps.size == 0 && plan->log_offset == store->checkpoint.applied)
         return RJ_OK;
@@ -238,10 +209,12 @@ rj_status rj_checkpoint_locked(rj_store *store, enum rj_filing filing, rj_error 
 {
     struct plan plan = {
         .store = store,
-        .file_all = filing == RJ_FILE_ALL_TAILS || store->journal_bytes >= JOURNAL_MAX_BYTES,
+        .file_all = filing == RJ_FILE_ALL_TAILS,
+        .journal_start = store->journal_end,
+        .journal_needed_from = INT64_MAX,
     };
     store->checkpoint_may_lag |= plan.file_all;
-    rj_status rc = carry_out(&plan, filing, err);
+    rj_status rc = carry_out(&plan, err);
     store->checkpoint_may_lag = rc != RJ_OK;
     rj_buf_free(&plan.pending.rows);
     rj_buf_free(&plan.steps);
@@ -321,19 +294,13 @@ rj_status rj_checkpoint_reset(rj_store *store, struct rj_checkpoint checkpoint, 
     /* The append lock keeps the set still. */
     const struct rj_pending *pending = &store->pending;
     rj_pending_put_all(&pending->set, pending->saved_log_offset, pending->bytes, &txn);
-    return commit(store, &txn, checkpoint, 0, err);
+    return commit(store, &txn, checkpoint, INT64_MAX, err);
 }
-
-struct loader {
-    rj_store *store;
-    const rj_buf *topics_by_id;
-};
 
 static rj_status load_queue_row(void *context, rj_str key, rj_str row, rj_error *err)
 {
-    const struct loader *loader = context;
     struct rj_queue *queue;
-    RJ_TRY(rj_queue_of_key(loader->topics_by_id, key, &queue, err));
+    RJ_TRY(rj_queue_of_key(context, key, &queue, err));
     if (!queue)
         return RJ_OK;
     if (row.size < QUEUE_ROW_BYTES)
@@ -347,46 +314,6 @@ static rj_status load_queue_row(void *context, rj_str key, rj_str row, rj_error 
     return RJ_OK;
 }
 
-static rj_status load_journal_item(const struct loader *loader, rj_str item, rj_error *err)
-{
-    struct rj_queue *queue;
-    RJ_TRY(rj_queue_of_key(loader->topics_by_id, item, &queue, err));
-    if (!queue)
-        return RJ_OK;
-    struct rj_consume_queue *entries = &queue->entries;
-    int64_t queue_offset = rj_get_i64(item.data + RJ_QUEUE_KEY_BYTES);
-    if (queue_offset > entries->next)
-        return rj_error_set(err, RJ_ECORRUPT, "the journal has a gap in queue %d of %s", queue->id,
-                            queue->topic->name.data);
-    for (size_t at = JOURNAL_HEAD_BYTES; at < item.size; at += RJ_ENTRY_BYTES, queue_offset++) {
-        if (queue_offset < entries->next) /* Filed since. */
-            continue;
-        if (rj_consume_queue_reserve(entries) < 0)
-            return rj_error_nomem(err);
-        rj_consume_queue_push(entries, rj_entry_get(item.data + at));
-        entries->journaled = entries->next;
-        loader->store->tail_count++;
-        rj_queue_mark_unfiled(loader->store, queue);
-    }
-    return RJ_OK;
-}
-
-static rj_status load_journal_row(void *context, rj_str key, rj_str row, rj_error *err)
-{
-    const struct loader *loader = context;
-    loader->store->journal_bytes += (int64_t)row.size;
-    while (row.size > 0) {
-        if (key.size != 8 || row.size < JOURNAL_HEAD_BYTES ||
-            journal_item_bytes(row.data) > row.size)
-            return rj_error_set(err, RJ_ECORRUPT, "a row of the journal is cut short");
-        rj_str item = {row.data, journal_item_bytes(row.data)};
-        RJ_TRY(load_journal_item(loader, item, err));
-        row = (rj_str){item.data + item.size, row.size - item.size};
-        loader->store->journal_sequence = rj_get_u64(key.data);
-    }
-    return RJ_OK;
-}
-
 rj_status rj_checkpoint_load(rj_store *store, rj_txn *txn, const rj_buf *topics_by_id,
                              rj_error *err)
 {
@@ -394,7 +321,6 @@ rj_status rj_checkpoint_load(rj_store *store, rj_txn *txn, const rj_buf *topics_
     RJ_TRY(rj_meta_get(txn, RJ_META_CHECKPOINT, offsets, 2, err));
     store->checkpoint = (struct rj_checkpoint){offsets[0], offsets[1]};
     store->checkpoint_offset = offsets[0];
-    struct loader loader = {store, topics_by_id};
-    RJ_TRY(rj_txn_each(txn, RJ_TABLE_QUEUES, load_queue_row, &loader, err));
-    return rj_txn_each(txn, RJ_TABLE_JOURNAL, load_journal_row, &loader, err);
+    RJ_TRY(rj_txn_each(txn, RJ_TABLE_QUEUES, load_queue_row, (void *)topics_by_id, err));
+    return rj_journal_load(store, txn, topics_by_id, err);
 }

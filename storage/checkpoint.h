@@ -3,8 +3,8 @@
  *
  * Long tails go to their queues' files, which are synced. Syncing a file for each of 100,000 short
  * tails would never end, so those are added to a journal in LMDB instead, in the commit that moves
- * the checkpoint, and stay in memory. When the journal is full, every tail is filed, the file
- * system is synced once, and the journal is emptied.
+ * the checkpoint, and stay in memory. Each checkpoint also files the tails that have been there
+ * longest, with one sync of the file system if they are many, and deletes the rows that they held.
  *
  * A checkpoint that fails changes nothing in memory, so the next one writes the same again. */
 #ifndef RJ_STORAGE_CHECKPOINT_H

@@ -81,8 +81,9 @@ struct rj_store_conf {
     bool is_replica;      /* It opens as one: its log grows by raw appends only. */
     bool awaits_replicas; /* It opens with nothing confirmed past its checkpoint. */
     /* For tests. */
-    rj_fs *fs;       /* NULL for the real file system. */
-    bool no_threads; /* The caller runs the background steps itself. */
+    rj_fs *fs;                  /* NULL for the real file system. */
+    bool no_threads;            /* The caller runs the background steps itself. */
+    int64_t journal_span_bytes; /* Unless 0, in place of what the number of queues gives. */
 };
 
 extern const struct rj_option_table rj_store_options;

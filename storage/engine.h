@@ -55,7 +55,8 @@ struct rj_queue {
     struct rj_consume_queue entries;
     struct rj_topic *topic;
     int32_t id;
-    bool row_stale; /* Its origin or floor differs from LMDB's. */
+    bool row_stale;           /* Its origin or floor differs from LMDB's. */
+    int64_t journal_position; /* If it has entries only there: they are in rows past this. */
     struct rj_cursor *cursors;
     rj_list watches;
     rj_list unfiled_link;
@@ -116,8 +117,8 @@ struct rj_store {
     struct rj_checkpoint checkpoint;
     _Atomic int64_t checkpoint_offset; /* checkpoint.applied, for those without the lock. */
     atomic_bool checkpoint_may_lag;    /* It is failing, or filing every tail. */
-    _Atomic int64_t journal_bytes;
-    uint64_t journal_sequence;
+    int64_t journal_end;               /* The last row's key, which counts the bytes of all rows. */
+    size_t journaled_queue_count;
 
     pthread_mutex_t catalog_lock;
     uint64_t next_topic_id;

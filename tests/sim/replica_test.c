@@ -363,6 +363,7 @@ static void set_up(struct member *member)
     EXPECT_OK(rj_store_conf_set(conf, "deleteWhen", SIM_EVERY_HOUR, &err));
     conf->fs = &member->disk.fs;
     conf->no_threads = true;
+    conf->journal_span_bytes = 400;
     conf->awaits_replicas = group.fails_over;
     conf->flush_mode = pick(2) ? RJ_FLUSH_SYNC : RJ_FLUSH_ASYNC;
     conf->index_enabled = pick(4) > 0;

@@ -190,6 +190,7 @@ static struct sim_world *world_new(const struct sim_plan *plan, struct sim_outco
     RJ_ASSERT(rj_store_conf_new(&world->conf, NULL) == RJ_OK);
     world->conf->fs = &world->disk.fs;
     world->conf->no_threads = true;
+    world->conf->journal_span_bytes = (int64_t)(plan->seed / 2 % 4) * 300;
     world->conf->flush_mode = plan->seed % 2 ? RJ_FLUSH_SYNC : RJ_FLUSH_ASYNC;
     world->conf->segment_bytes = 4096 + sim_pick(world, 3) * 1500;
     world->conf->queue_file_bytes = RJ_ENTRY_BYTES * (2 + sim_pick(world, 40));

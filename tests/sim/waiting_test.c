@@ -309,6 +309,7 @@ static void live(uint64_t seed)
     rj_store_conf *conf = run.store_conf;
     conf->fs = &run.disk.fs;
     conf->no_threads = true;
+    conf->journal_span_bytes = 400;
     conf->flush_mode = seed % 2 ? RJ_FLUSH_SYNC : RJ_FLUSH_ASYNC;
     conf->index_enabled = seed % 3 > 0;
     conf->cold_age_seconds = seed % 5 ? -1 : 0;

@@ -2,8 +2,6 @@
 #include <errno.h>
 #include <unistd.h>
 
-#include <unistd.h>
-
 #include "storage/checkpoint.h"
 #include "tests/unit/store_fixture.h"
 
@@ -361,6 +359,58 @@ START_TEST(a_queue_whose_messages_are_all_gone_keeps_its_numbering)
 }
 END_TEST
 
+static rj_status add_row_size(void *total, rj_str key, rj_str row, rj_error *why)
+{
+    (void)key, (void)why;
+    *(size_t *)total += row.size;
+    return RJ_OK;
+}
+
+static size_t journal_bytes(void)
+{
+    size_t total = 0;
+    rj_txn txn = rj_txn_read(store->kv);
+    EXPECT_OK(rj_txn_each(&txn, RJ_TABLE_JOURNAL, add_row_size, &total, &err));
+    rj_txn_abort(&txn);
+    return total;
+}
+
+static int count_filed_to_the_end(int queue_count)
+{
+    int count = 0;
+    for (int32_t id = 0; id < queue_count; id++) {
+        const struct rj_queue *queue = rj_queue_find(rj_topic_find(store, RJ_STR("T")), id);
+        count += queue->entries.filed == queue->entries.next;
+    }
+    return count;
+}
+
+/* The last queue falls silent after its first message, and must not hold the oldest row for ever.
+ */
+START_TEST(busy_queues_are_filed_a_few_at_a_time_and_the_journal_stays_short)
+{
+    enum { BUSY = 24, ROUNDS = 30, ROUND_BYTES = BUSY * 44, SPAN_BYTES = 10 * ROUND_BYTES };
+    conf->segment_bytes = 1 << 20;
+    conf->journal_span_bytes = SPAN_BYTES;
+    open_with_topic(BUSY + 1);
+    put_numbered("T", BUSY, 1);
+    for (int round = 1; round <= ROUNDS; round++) {
+        for (int32_t id = 0; id < BUSY; id++)
+            put_numbered("T", id, 1);
+        EXPECT_OK(rj_checkpoint(store, RJ_FILE_LONG_TAILS, &err));
+        ck_assert_int_le(count_filed_to_the_end(BUSY), BUSY / 2);
+        ck_assert_uint_le(journal_bytes(), SPAN_BYTES + 3 * ROUND_BYTES);
+        if (round % 7 == 0 || round == ROUNDS) {
+            kill_store();
+            open_store();
+            ck_assert(!was_logged("rebuilding"));
+        }
+    }
+    for (int32_t id = 0; id <= BUSY; id++)
+        expect_numbered("T", id, 0, id < BUSY ? ROUNDS : 1);
+}
+END_TEST
+
 void unit_suite(TCase *tests)
 {
     use_store_fixture(tests);
@@ -372,6 +422,7 @@ void unit_suite(TCase *tests)
     tcase_add_test(tests, a_writer_cannot_leave_the_checkpoint_far_behind);
     tcase_add_test(tests, a_state_file_that_was_cut_short_is_named_with_the_remedy);
     tcase_add_test(tests, a_store_goes_on_without_its_log_once_its_state_is_gone_too);
+    tcase_add_test(tests, busy_queues_are_filed_a_few_at_a_time_and_the_journal_stays_short);
     tcase_add_test(tests, deleted_queues_are_rebuilt);
     tcase_add_test(tests, a_rebuild_leaves_out_a_deleted_topics_messages);
     tcase_add_test(tests, a_torn_last_record_with_an_intact_body_is_dropped);
