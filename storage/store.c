@@ -336,6 +336,7 @@ static rj_status open_copying(const char *directory, const rj_store_conf *conf, 
         copy->awaits_replicas = conf->awaits_replicas;
         copy->fs = conf->fs;
         copy->no_threads = conf->no_threads;
+        copy->journal_span_bytes = conf->journal_span_bytes;
     }
     if (rc == RJ_OK)
         rc = open_borrowing(directory, copy, open, out, err);

@@ -67,6 +67,43 @@ START_TEST(any_text_comes_back_from_a_header)
     }
 }
 
+/* The scanner has short cuts for a key and a value of one letter. */
+START_TEST(reads_what_only_looks_like_a_short_field)
+{
+    EXPECT_OK(
+        decode_json("{\"extFields\":{\"a\":\"\",\"b\":\"\\\"\",\"c\":\"x\",\"d\":7,\"\\\"\":\"q\","
+                    "\"e\" : \"y\",\"\":\":\",\"f\":\"z\"}}"));
+    const char *expected[][2] = {{"a", ""},   {"b", "\""}, {"c", "x"}, {"d", "7"},
+                                 {"\"", "q"}, {"e", "y"},  {"", ":"},  {"f", "z"}};
+    ck_assert_uint_eq(command.field_count, RJ_COUNT(expected));
+    for (size_t i = 0; i < RJ_COUNT(expected); i++) {
+        EXPECT_STR(command.fields[i].key, expected[i][0]);
+        EXPECT_STR(command.fields[i].value, expected[i][1]);
+    }
+}
+
+/* The gap before it is too small for the header, just right, or too large. */
+START_TEST(joins_a_body_that_lies_in_the_spare_room)
+{
+    rj_buf header = {0};
+    struct rj_frame frame = rj_frame_request(&header, 11, 7, false);
+    rj_frame_end(&frame, RJ_NO_STR);
+    rj_str body = RJ_STR("the records");
+    for (size_t gap = 0; gap < 2 * header.size; gap++) {
+        rj_buf_free(&out);
+        rj_buf_add_text(&out, "before");
+        const char *placed =
+            rj_put_str(rj_buf_reserve(&out, gap + body.size) + gap, body) - body.size;
+        rj_frame_join(&out, &header, (rj_str){placed, body.size});
+        ck_assert_mem_eq(out.data, "before", 6);
+        ck_assert_uint_eq(rj_get_u32(out.data + 6), out.size - 10);
+        EXPECT_OK(rj_command_decode(out.data + 6, out.size - 6, &command, &err));
+        ck_assert_int_eq(command.head.opaque, 7);
+        EXPECT_STR(command.body, "the records");
+    }
+    rj_buf_free(&header);
+}
+
 START_TEST(reads_a_cpp_header)
 {
     EXPECT_OK(
@@ -191,6 +228,8 @@ void unit_suite(TCase *tests)
 {
     tcase_add_test(tests, reads_a_java_header);
     tcase_add_test(tests, any_text_comes_back_from_a_header);
+    tcase_add_test(tests, reads_what_only_looks_like_a_short_field);
+    tcase_add_test(tests, joins_a_body_that_lies_in_the_spare_room);
     tcase_add_test(tests, reads_a_cpp_header);
     tcase_add_test(tests, names_the_fault_in_a_json_header);
     tcase_add_test(tests, reads_and_writes_a_binary_header);

@@ -1,3 +1,5 @@
+#include <stdio.h>
+
 #include "common/bytes.h"
 #include "common/record.h"
 #include "tests/unit/unit.h"
@@ -124,8 +126,22 @@ START_TEST(refuses_names_that_are_not_safe_as_files)
     EXPECT_ERROR(rj_name_check("group", RJ_NO_STR, 9, &err), RJ_EINVAL, "group name is empty");
 }
 
+START_TEST(writes_every_byte_in_hex_at_every_place)
+{
+    for (int first = 0; first < 256; first++) {
+        char bytes[7], text[2 * sizeof bytes], expected[sizeof text + 1];
+        for (size_t i = 0; i < sizeof bytes; i++) {
+            bytes[i] = (char)(first + 37 * i);
+            snprintf(expected + 2 * i, 3, "%02X", (uint8_t)bytes[i]);
+        }
+        rj_str written = {text, (size_t)(rj_put_hex(text, bytes, sizeof bytes) - text)};
+        EXPECT_STR(written, expected);
+    }
+}
+
 void unit_suite(TCase *tests)
 {
+    tcase_add_test(tests, writes_every_byte_in_hex_at_every_place);
     tcase_add_test(tests, writes_apaches_layout);
     tcase_add_loop_test(tests, reads_back_ipv6_hosts_and_long_topics, 0, 8);
     tcase_add_test(tests, notices_any_cut_and_any_flipped_bit);
