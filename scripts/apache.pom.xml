@@ -33,5 +33,15 @@
         </dependency>
       </dependencies>
     </profile>
+    <profile>
+      <id>benchmark</id>
+      <dependencies>
+        <dependency>
+          <groupId>org.apache.rocketmq</groupId>
+          <artifactId>rocketmq-example</artifactId>
+          <version>${rocketmq.version}</version>
+        </dependency>
+      </dependencies>
+    </profile>
   </profiles>
 </project>

@@ -1,13 +1,9 @@
 """What a large store costs Ramjet in memory and at a restart: one of timers, or a plain one."""
 
-import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 
 from support.wire import Connection, pull_request
 
-from . import process
 from .kinds import BODY_BYTES, Plan
 from .operating import QUEUES, Operator
 from .subjects import BrokerSubject
@@ -17,7 +13,6 @@ NEAREST_MS = 3600 * 1000  # None comes due during the run.
 TIMERS = (f"--delay-ms={NEAREST_MS}", f"--spread-ms={(SPREAD_DAYS * 24 - 1) * NEAREST_MS}")
 TOPIC, PROBE_TOPIC, TIMER_TOPIC = "backlog", "probe", "rmq_sys_wheel_timer"
 TOP_UP_SHARE = 50  # The second kill and those after it follow the sending of one such part.
-SAMPLE_S = 0.01
 PROBE_DELAY_MS = 10
 
 
@@ -39,7 +34,7 @@ class BacklogRunner(Operator):
         for turn in range(self.plan.restarts):
             self._fill(self.plan.backlog // (TOP_UP_SHARE if turn else 1))
             self._restart("killed")
-        self._check_holdings()  # Before a clean stop copies some of them for Apache's sake.
+        self._check_counts()  # Before a clean stop copies some of them for Apache's sake.
         for _ in range(self.plan.restarts):
             self._restart("stopped")
 
@@ -71,30 +66,9 @@ class BacklogRunner(Operator):
             connection.call(pull_request(PROBE_TOPIC, 0, self._probes, hold_ms=50_000)).ok()
         self._probes += 1
 
-    def _check_holdings(self) -> None:
+    def _check_counts(self) -> None:
         with Connection(self.subject.port) as connection:
             readable = sum(connection.max_offset(TOPIC, queue) for queue in range(QUEUES))
             timers = connection.max_offset(TIMER_TOPIC) - self._probes
         if (readable, timers) != ((0, self._sent) if self._timed else (self._sent, 0)):
             raise RuntimeError(f"{self._sent} sends left {readable} readable and {timers} timers")
-
-    @contextmanager
-    def _peak_memory(self, figure: str) -> Iterator[None]:
-        """The kernel keeps a peak only of all resident memory, so this samples the anonymous."""
-        done = threading.Event()
-        peak_mib = 0.0
-
-        def watch() -> None:
-            nonlocal peak_mib
-            while not done.wait(SAMPLE_S):
-                with suppress(OSError):  # The next process is not launched yet.
-                    peak_mib = max(peak_mib, process.anonymous_mib(self.subject.pid))
-
-        watcher = threading.Thread(target=watch)
-        watcher.start()
-        try:
-            yield
-        finally:
-            done.set()
-            watcher.join()
-        self.result.samples[figure].append(max(peak_mib, process.anonymous_mib(self.subject.pid)))

@@ -34,9 +34,9 @@ class Work:
 
 
 WORKS = {
-    "sends": Work("Send, 32 in a turn", "send", 16384, 32, 12_500),
-    "lone-sends": Work("Send, one in a turn", "send", 8192, 1, 15_500),
-    "pulls": Work("Pulled message, 32 in a pull", "pull", 65536, 1, 3_050),
+    "sends": Work("Send, 32 in a turn", "send", 16384, 32, 10_800),
+    "lone-sends": Work("Send, one in a turn", "send", 8192, 1, 13_700),
+    "pulls": Work("Pulled message, 32 in a pull", "pull", 65536, 1, 1_720),
 }
 
 

@@ -9,10 +9,11 @@ import signal
 import statistics
 import subprocess
 import sys
+import threading
 import time
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -29,6 +30,7 @@ TAIL_MIN_S = 1.1  # Past the longest flush interval, which is that of Apache's q
 QUIET_WINDOW_S = 0.2
 QUIET_MAX_S = 8.0
 IDLE_SHARE_MAX = 0.25
+MEMORY_SAMPLE_S = 0.01
 
 
 @dataclass
@@ -66,20 +68,55 @@ class Operator:
             return False
 
     def _generate(self, workload: str, topic: str, *options: str) -> dict[str, Any]:
-        command = [
-            *process.pinned(self._load_core),
-            *(str(LOAD), workload, f"127.0.0.1:{self.subject.port}", "--json", *options),
-            *(f"--topic={topic}", f"--queues={QUEUES}", f"--in-flight={SENDS_IN_FLIGHT}"),
-            *(["--coalesce"] if self._coalesce else []),
-        ]
-        done = subprocess.run(command, capture_output=True, text=True)
-        report: dict[str, Any] = json.loads(done.stdout or "{}")
+        return self._generate_together([workload, topic, *options])[0]
+
+    def _generate_together(self, *jobs: Sequence[str]) -> list[dict[str, Any]]:
+        """A job is a workload, a topic and options. Returns a report for each."""
+        command = [*process.pinned(self._load_core), str(LOAD), "--json"]
+        for workload, topic, *options in jobs:
+            command += [workload, f"127.0.0.1:{self.subject.port}", f"--topic={topic}"]
+            command += [f"--queues={QUEUES}", f"--in-flight={SENDS_IN_FLIGHT}", *options]
+            command += [*["--coalesce"] * self._coalesce, "+"]
+        done = subprocess.run(command[:-1], capture_output=True, text=True)
+        reports: list[dict[str, Any]] = list(map(json.loads, done.stdout.splitlines()))
         # A refusal costs CPU and counts no message, so a run that has one measures nothing.
-        if done.returncode != 0 or report["messages"] == 0:
+        if done.returncode != 0 or not all(report["messages"] for report in reports):
             self.subject.check_running()
-            why = done.stderr.strip() or report.get("failures") or "no messages"
-            raise RuntimeError(f"{self.subject.label} failed at {workload} on {topic}: {why}")
-        return report
+            failures = [report["failures"] for report in reports if report["failures"]]
+            why = done.stderr.strip() or failures or "no messages"
+            work = " and ".join(f"{job[0]} on {job[1]}" for job in jobs)
+            raise RuntimeError(f"{self.subject.label} failed at {work}: {why}")
+        return reports
+
+    def _check_holdings(self, acknowledged: Mapping[str, int]) -> None:
+        """The topics must hold what was counted, no more and no less."""
+        with Connection(self.subject.port) as connection:
+            for topic, count in acknowledged.items():
+                held = sum(connection.max_offset(topic, queue) for queue in range(QUEUES))
+                if held != count:
+                    label = self.subject.label
+                    raise RuntimeError(f"{label} acknowledged {count} in {topic} and holds {held}")
+
+    @contextmanager
+    def _peak_memory(self, figure: str) -> Iterator[None]:
+        """The kernel keeps a peak only of all resident memory, so this samples the anonymous."""
+        done = threading.Event()
+        peak_mib = 0.0
+
+        def watch() -> None:
+            nonlocal peak_mib
+            while not done.wait(MEMORY_SAMPLE_S):
+                with suppress(OSError):  # The next process is not launched yet.
+                    peak_mib = max(peak_mib, process.anonymous_mib(self.subject.pid))
+
+        watcher = threading.Thread(target=watch)
+        watcher.start()
+        try:
+            yield
+        finally:
+            done.set()
+            watcher.join()
+        self.result.samples[figure].append(max(peak_mib, process.anonymous_mib(self.subject.pid)))
 
     def _learn_idling(self) -> None:
         time.sleep(TAIL_MIN_S)

@@ -13,7 +13,6 @@ from support.wire import Connection, request
 
 from .process import pinned
 
-NAMES = ("ramjet", "apache4", "apache5", "floor")
 LOAD = BUILD_DIR / "bench" / "load"
 FLOOR = BUILD_DIR / "bench" / "floor"
 
@@ -43,6 +42,18 @@ JAVA_OPTIONS = (
     "-Dtls.server.mode=disabled",
     "-Drocketmq.broker.diskSpaceWarningLevelRatio=1",
     "-Drocketmq.broker.diskSpaceCleanForciblyRatio=1",
+)
+
+# What Apache's guide to operations advises for asynchronous flushing, and its start script's JVM.
+TUNED_SETTINGS: Mapping[str, object] = {
+    "transientStorePoolEnable": True,
+    "transferMsgByHeap": False,
+    "useReentrantLockWhenPutMessage": False,
+    "mappedFileSizeCommitLog": 256 << 20,  # The pool locks five segments in memory.
+}
+TUNED_JAVA_OPTIONS = (
+    *("-XX:+UseG1GC", "-XX:G1HeapRegionSize=16m", "-XX:G1ReservePercent=25"),
+    *("-XX:InitiatingHeapOccupancyPercent=30", "-XX:+AlwaysPreTouch"),
 )
 
 
@@ -83,7 +94,7 @@ class BrokerSubject(Subject):
         **settings: object,
     ) -> None:
         self.name = name
-        self._broker = Broker(name, directory, **BROKER_SETTINGS, **settings)
+        self._broker = Broker(name, directory, **{**BROKER_SETTINGS, **settings})
         self._broker.wrapper = pinned(core)
         self.port = self._broker.port
         self.label = "Ramjet"
@@ -91,6 +102,10 @@ class BrokerSubject(Subject):
             self._broker.settings |= apache_settings
             self._broker.environment = {"APACHE_JAVA_OPTS": " ".join(JAVA_OPTIONS)}
             self.label = f"Apache {_fetch_apache(name)}"
+
+    @property
+    def store(self) -> Path:
+        return self._broker.store
 
     def launch(self) -> None:
         self._broker.launch()
@@ -119,16 +134,34 @@ class BrokerSubject(Subject):
         }
 
 
+class TunedApache(BrokerSubject):
+    """It acknowledges what is still in its own memory, so a kill can lose messages."""
+
+    def __init__(self, directory: Path, core: int, apache_settings: Mapping[str, object]) -> None:
+        super().__init__("apache4", directory, core, {**TUNED_SETTINGS, **apache_settings})
+        kept = [option for option in JAVA_OPTIONS if option not in ("-XX:+UseSerialGC", "-Xmn1g")]
+        self._broker.environment = {"APACHE_JAVA_OPTS": " ".join([*kept, *TUNED_JAVA_OPTIONS])}
+        self.name += "-tuned"
+        self.label += ", tuned"
+
+
 class FloorSubject(Subject):
     name = label = "floor"
     is_broker = False
 
-    def __init__(self, directory: Path, core: int) -> None:
+    def __init__(self, directory: Path, core: int, syncs: bool = False) -> None:
         directory.mkdir()
+        self._syncs = syncs
         self._file = directory / "frames"
         self._ports = PortBlock()
         self.port = self._ports.first
-        self._command = [*pinned(core), str(FLOOR), str(self.port), str(self._file)]
+        self._command = [
+            *pinned(core),
+            str(FLOOR),
+            *["--sync"] * syncs,
+            str(self.port),
+            str(self._file),
+        ]
         self._process: subprocess.Popen[bytes] | None = None
 
     def launch(self) -> None:
@@ -146,7 +179,10 @@ class FloorSubject(Subject):
         self._file.unlink(missing_ok=True)
 
     def describe(self) -> dict[str, str]:
-        return {"flush": "a sync each 500 ms", "key_index": "off"}
+        return {
+            "flush": "a sync each turn" if self._syncs else "a sync each 500 ms",
+            "key_index": "off",
+        }
 
 
 def _fetch_apache(name: str) -> str:

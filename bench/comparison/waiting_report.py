@@ -7,7 +7,7 @@ from statistics import median
 from . import backlog, kinds
 from .kinds import Plan
 from .measure import STEADY_COMPILER_SHARE, STEADY_GAIN
-from .operating import QUEUES, SENDS_IN_FLIGHT, Result
+from .operating import MEMORY_SAMPLE_S, QUEUES, SENDS_IN_FLIGHT, Result
 from .report import apache_note, bullets, spread, table
 
 THROUGHPUT_RATIO_MIN = 3
@@ -146,5 +146,5 @@ def _method(plan: Plan) -> list[str]:
         f"of a burst, first the whole load and then 1/{backlog.TOP_UP_SHARE} more, and then "
         f"stopped as often. Its files stay in the page cache. The first timer is one of "
         f"{backlog.PROBE_DELAY_MS} ms, sent after the first ack. Memory is RssAnon, read every "
-        f"{backlog.SAMPLE_S * 1000:g} ms.",
+        f"{MEMORY_SAMPLE_S * 1000:g} ms.",
     ]

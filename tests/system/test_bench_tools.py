@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import socket
 import struct
 import subprocess
@@ -11,6 +12,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
+from xml.etree import ElementTree
 
 import pytest
 
@@ -238,6 +240,60 @@ def test_paced_timers_are_spread_over_their_range(tmp_path):
     delays = [int(decode_properties(s["i"])["TIMER_DELIVER_MS"]) - int(s["g"]) for s in sends]
     assert len(delays) == 201
     assert 5000 <= min(delays) < 5250 and 5750 < max(delays) < 6000
+
+
+def test_paced_latency_counts_from_the_schedule():
+    """With one in flight, a stall holds up every later send, and each must show it."""
+    stalls = iter([0.5])
+
+    def answer(_):
+        time.sleep(next(stalls, 0))
+        return Command(Response.SUCCESS)
+
+    with scripted_server(answer) as port:
+        report = load("send", port, "--count=20", "--rate=1000", "--in-flight=1", "--untimed=1")
+    assert report["requests"] == 20
+    assert report["latency_p50_us"] >= 480_000
+
+
+def test_batches_topics_and_jobs_side_by_side_agree_with_a_broker(servers):
+    broker = servers.broker()
+    with broker.connect() as connection:
+        for topic in ("many-0", "many-1", "many-2", "relay"):
+            connection.create_topic(topic, 4)
+        report = load("send", broker.port, "--topic=many", "--topics=3", "--batch=5", "--count=24")
+        assert (report["requests"], report["messages"]) == (24, 120)
+        records = [
+            connection.pull_all(f"many-{topic}", queue) for topic in range(3) for queue in range(4)
+        ]
+    assert [len(queue) for queue in records] == [10] * 12
+    assert len({each.properties["UNIQ_KEY"] for queue in records for each in queue}) == 120
+
+    both = ("--topic=relay", "--count=200")
+    collecting = ("+", "collect", broker.address, *both)
+    done = run_load("send", broker.port, *both, "--rate=2000", "--spin", *collecting)
+    sent, collected = map(json.loads, done.stdout.splitlines())
+    assert (done.returncode, sent["messages"], collected["messages"]) == (0, 200, 200)
+    assert 0 < collected["delivery_max_us"] <= collected["elapsed_s"] * 1e6 + 1
+
+
+def test_the_comparison_puts_its_tables_and_plots_in_a_page(tmp_path):
+    page = tmp_path / "page.md"
+    names = ("cost", "latency", "size", "peers", "queues")
+    page.write_text("".join(f"<!-- compare: {name} -->stale<!-- end -->\nkept\n" for name in names))
+    command = [SOURCE_DIR / "bench" / "compare", "--quick", f"--docs={page}", "--json=run.json"]
+    command += ["--servers", "ramjet", "floor", "--parts", "cost", "queues"]
+    environment = os.environ | {"TMPDIR": str(tmp_path), "RAMJET_BUILD_DIR": str(BUILD_DIR)}
+    done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+    assert done.returncode in (0, 1), done.stderr
+
+    text, checks = page.read_text(), json.loads((tmp_path / "run.json").read_text())["checks"]
+    assert "stale" not in text and text.count("kept") == len(names)
+    assert len(checks) == 9 and all(f"| {check['name']} |" in text for check in checks)
+    assert done.returncode == any(check["missed"] for check in checks) == ("**missed**" in text)
+    plots = re.findall(r"\((compare-\w+\.svg)\)", text)
+    assert len(plots) == 3
+    assert all(len(ElementTree.parse(tmp_path / plot).getroot()) > 4 for plot in plots)
 
 
 def test_the_waiting_benchmark_reports_every_target(tmp_path):
