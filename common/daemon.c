@@ -1,8 +1,11 @@
 #include "common/daemon.h"
 
 #include <errno.h>
+#include <malloc.h>
 #include <signal.h>
 #include <sys/resource.h>
+
+enum { MAPPED_BLOCK_MIN_BYTES = 192 << 10 }; /* Above what each read of a cold segment takes. */
 
 static sigset_t stop_signals(void)
 {
@@ -19,6 +22,9 @@ void rj_daemon_prepare(void)
     pthread_sigmask(SIG_BLOCK, &signals, NULL);
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
+    /* Left alone, glibc raises this to the largest block freed so far. Each thread's arena then
+     * keeps the most that it ever held, and the process swells for hours. */
+    mallopt(M_MMAP_THRESHOLD, MAPPED_BLOCK_MIN_BYTES);
     struct rlimit descriptors;
     if (getrlimit(RLIMIT_NOFILE, &descriptors) == 0) {
         descriptors.rlim_cur = descriptors.rlim_max;

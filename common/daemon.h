@@ -5,8 +5,9 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* Blocks SIGTERM and SIGINT, turns SIGPIPE and SIGXFSZ into failed calls, and raises the soft
- * limit on descriptors to the hard one. Call it before any thread starts. */
+/* Blocks SIGTERM and SIGINT, turns SIGPIPE and SIGXFSZ into failed calls, raises the soft limit
+ * on descriptors to the hard one, and has large blocks go back to the kernel when they are freed.
+ * Call it before any thread starts. */
 void rj_daemon_prepare(void);
 
 /* True if SIGTERM or SIGINT came, which this uses up. A negative timeout waits for ever. */
