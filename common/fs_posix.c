@@ -91,6 +91,8 @@ static char *map_file(struct posix_file *file)
     char *mine = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_SHARED, file->fd, 0);
     if (mine == MAP_FAILED)
         return NULL;
+    /* Or a fault on a page that is in memory may start a read-ahead, which takes milliseconds. */
+    (void)madvise(mine, (size_t)status.st_size, MADV_RANDOM);
     file->map_size = (size_t)status.st_size;
     if (atomic_compare_exchange_strong(&file->map, &map, mine))
         return mine;

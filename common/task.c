@@ -2,6 +2,7 @@
 
 #include <signal.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "common/clock.h"
 
@@ -66,13 +67,15 @@ struct rj_pool {
     pthread_cond_t changed;
     rj_list tasks;
     bool stopping;
-    int thread_count;
+    int thread_count, niceness;
     pthread_t threads[];
 };
 
 static void *pool_main(void *argument)
 {
     rj_pool *pool = argument;
+    if (pool->niceness > 0) /* On Linux it is the thread's own. A refusal costs only latency. */
+        (void)!nice(pool->niceness);
     pthread_mutex_lock(&pool->lock);
     for (;;) {
         rj_task *task = RJ_LIST_FIRST(rj_task, &pool->tasks, link);
@@ -93,6 +96,12 @@ static void *pool_main(void *argument)
 
 rj_status rj_pool_start(const char *name, int threads, rj_pool **out, rj_error *err)
 {
+    return rj_pool_start_nice(name, threads, 0, out, err);
+}
+
+rj_status rj_pool_start_nice(const char *name, int threads, int niceness, rj_pool **out,
+                             rj_error *err)
+{
     *out = NULL;
     rj_pool *pool = calloc(1, sizeof *pool + (size_t)threads * sizeof(pthread_t));
     if (!pool)
@@ -100,6 +109,7 @@ rj_status rj_pool_start(const char *name, int threads, rj_pool **out, rj_error *
     pthread_mutex_init(&pool->lock, NULL);
     pthread_cond_init(&pool->changed, NULL);
     rj_list_init(&pool->tasks);
+    pool->niceness = niceness;
     for (; pool->thread_count < threads; pool->thread_count++) {
         pthread_t *thread = &pool->threads[pool->thread_count];
         rj_status rc = rj_thread_start(thread, name, pool_main, pool, err);

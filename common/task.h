@@ -33,6 +33,9 @@ bool rj_mailbox_run(rj_mailbox *mailbox);
 typedef struct rj_pool rj_pool;
 
 rj_status rj_pool_start(const char *name, int threads, rj_pool **out, rj_error *err);
+/* Its threads are that much nicer than the caller, and so give way to the others. */
+rj_status rj_pool_start_nice(const char *name, int threads, int niceness, rj_pool **out,
+                             rj_error *err);
 void rj_pool_post(rj_pool *pool, rj_task *task);
 /* The tasks that no thread has begun, and how long the first of them has waited. */
 struct rj_pool_backlog {

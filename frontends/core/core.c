@@ -14,7 +14,7 @@
 #include "frontends/core/topics.h"
 #include "frontends/core/windows.h"
 
-enum { READER_THREADS = 4 };
+enum { READER_THREADS = 4, READER_NICENESS = 10 };
 
 rj_status rj_core_lead(rj_core *core, rj_error *err)
 {
@@ -35,7 +35,8 @@ static rj_status start(rj_core *core, rj_error *err)
     RJ_TRY(rj_groups_load(core, err));
     RJ_TRY(rj_fences_open(core, err));
     RJ_TRY(rj_windows_open(core, err));
-    RJ_TRY(rj_pool_start("rj-read", READER_THREADS, &core->readers, err));
+    /* Consumers that are catching up must not slow the sends. */
+    RJ_TRY(rj_pool_start_nice("rj-read", READER_THREADS, READER_NICENESS, &core->readers, err));
     return rj_role_is_master(core) ? rj_core_lead(core, err) : RJ_OK;
 }
 
