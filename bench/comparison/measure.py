@@ -126,6 +126,9 @@ class Runner(Operator):
         with self._awake():
             self._wait_quiet()  # Timers that were missed while it was stopped fire now.
             for work in self._works:
+                # The effect is gone before Kafka's client has started, so no batch gets it.
+                if work.workload == "send" and work.batch == 1:
+                    process.touch_free_memory(2 * TURN_BYTES // self.plan.divisor)
                 before_s = process.cpu_s(pid)
                 report = self._run(work, self.plan.turn_s, TURN_BYTES)
                 loaded_s = process.cpu_s(pid) - before_s

@@ -1,5 +1,6 @@
 """What Linux tells of a process under measurement."""
 
+import mmap
 import os
 import time
 from collections.abc import Iterator
@@ -10,6 +11,17 @@ from pathlib import Path
 def pinned(core: int) -> list[str]:
     """A command prefix. The program also dies with us, even while it is stopped."""
     return ["setpriv", "--pdeathsig", "KILL", "taskset", "--cpu-list", str(core)]
+
+
+def touch_free_memory(size_bytes: int) -> None:
+    """The pages that the kernel hands out next have then been used, as on a busy server.
+
+    A hypervisor may take back memory that has been free for seconds, and touching it again costs
+    more than the sends that fill it.
+    """
+    with mmap.mmap(-1, size_bytes, mmap.MAP_PRIVATE) as memory:
+        memory.madvise(mmap.MADV_HUGEPAGE)  # Whole blocks, which the page cache can use.
+        memory[:: mmap.PAGESIZE] = bytes(len(range(0, size_bytes, mmap.PAGESIZE)))
 
 
 def cpu_s(pid: int) -> float:

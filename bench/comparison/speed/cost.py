@@ -115,6 +115,8 @@ def _streams(stage: Stage, results: Mapping[str, Result]) -> Section:
         "CPU is the user and system time of the whole process. For sends it runs on past the last "
         "ack until the server is quiet, less what idling costs in that time. Kernel threads count "
         "for no server.",
+        "Free memory is touched before each turn of single sends: a hypervisor may have taken it "
+        "back, and would then charge every server more for a page than a send costs.",
         f"A server is warmed until {measure.STEADY_STEPS} steps have made a send less "
         f"than {measure.STEADY_GAIN:.0%} cheaper and its JIT compilers, if any, are under "
         f"{measure.STEADY_COMPILER_SHARE:.0%} busy.",
@@ -193,7 +195,8 @@ def _peers(results: Mapping[str, Result], notes: Sequence[str]) -> Section:
     method = (
         f"A batch has {BATCHES[0].batch} messages. Kafka and NATS take their turns in the same "
         "rounds, each under its own benchmark client, and must hold what was sent. Their messages "
-        "have no keys or properties, and they keep no index of keys."
+        "have no keys or properties, and they keep no index of keys. Batches, and in effect all of "
+        "Kafka's turns, go into memory that has not been touched."
     )
     return Section("peers", "Kafka, NATS and batches", shown, rows, checks, [method, *notes])
 

@@ -6,15 +6,15 @@ from typing import Any
 from support.waiting import wait_until
 
 from .. import process
-from ..measure import COALESCED_LARGE, COALESCED_SMALL, Runner, Work
+from ..measure import COALESCED_LARGE, COALESCED_SMALL, MESSAGE_OVERHEAD_BYTES, Runner, Work
 from ..operating import QUEUES, Result
 from ..report import Check
 from .section import Row, Section, ratio
 from .stage import Stage
 
 WORK = COALESCED_SMALL
-TURN_MESSAGES = 2_000_000
-WARMING_TURNS = 4  # After these, each of 100,000 queues has been filed once.
+TURN_MESSAGES = 1_000_000
+WARMING_TURNS = 9  # After these, each of 100,000 queues has been filed once.
 QUEUE_LIMITS = {10_000: 0.8, 100_000: 0.6}
 BACKLOG_MESSAGES = 100_000_000
 BACKLOG_RATE_LIMIT, BACKLOG_LIMIT_MIB = 0.9, 128
@@ -34,7 +34,7 @@ class Filler(Runner):
     def warm_up(self) -> None:
         with self._awake():
             self._create_topics(self._topics)
-        for _ in range(min(WARMING_TURNS, len(self._topics), self.plan.rounds)):
+        for _ in range(min(WARMING_TURNS, len(self._topics), 2 * self.plan.rounds)):
             self.take_turn()
         self.result.samples.clear()
 
@@ -45,6 +45,7 @@ class Filler(Runner):
     def take_turn(self) -> None:
         pid, options = self.subject.pid, (f"--topics={len(self._topics)}", f"--count={self._count}")
         with self._awake(), self._peak_memory("peak_mib"):
+            process.touch_free_memory(self._count * 2 * MESSAGE_OVERHEAD_BYTES)
             before_s = process.cpu_s(pid)
             report = self._generate("send", WORK.name, *WORK.options(), *options)
             loaded_s = process.cpu_s(pid) - before_s
