@@ -93,8 +93,7 @@ rj_store *rj_bench_reopen_uncached(const struct rj_bench *bench, rj_store *store
                                    const char *const *settings);
 int64_t rj_bench_stat(rj_store *store, const char *name);
 
-/* What the process has used so far. */
-int64_t rj_bench_cpu_ns(void);
+/* By the process, so far. */
 int64_t rj_bench_disk_read_bytes(void);
 
 #endif

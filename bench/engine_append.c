@@ -26,7 +26,7 @@ static void measure(const struct rj_bench *bench, rj_store *store, const struct 
 {
     struct rj_writer *writers = rj_bench_allocate(how.writers * sizeof *writers);
     pthread_t threads[WRITERS_MAX];
-    int64_t start_cpu_ns = rj_bench_cpu_ns(), start_ns = rj_monotonic_ns();
+    int64_t start_cpu_ns = rj_process_cpu_ns(), start_ns = rj_monotonic_ns();
     for (int i = 0; i < how.writers; i++) {
         writers[i].stream = &streams[i];
         writers[i].store = store;
@@ -39,7 +39,7 @@ static void measure(const struct rj_bench *bench, rj_store *store, const struct 
         pthread_join(threads[i], NULL);
     int64_t appended_ns = rj_monotonic_ns() - start_ns;
     RJ_MUST(rj_store_sync, store);
-    int64_t synced_ns = rj_monotonic_ns() - start_ns, cpu_ns = rj_bench_cpu_ns() - start_cpu_ns;
+    int64_t synced_ns = rj_monotonic_ns() - start_ns, cpu_ns = rj_process_cpu_ns() - start_cpu_ns;
 
     int64_t count = 0;
     rj_histogram latency_ns = {0};

@@ -72,13 +72,6 @@ void rj_bench_sleep_until(int64_t monotonic_ns)
         clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &due, NULL);
 }
 
-int64_t rj_bench_cpu_ns(void)
-{
-    struct timespec used;
-    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
-    return used.tv_sec * RJ_NS_PER_S + used.tv_nsec;
-}
-
 int64_t rj_bench_disk_read_bytes(void)
 {
     struct rusage usage;

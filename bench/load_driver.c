@@ -283,16 +283,9 @@ static rj_status step(struct driver *d, rj_error *err)
     return RJ_OK;
 }
 
-static int64_t cpu_ns(void)
-{
-    struct timespec used;
-    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
-    return used.tv_sec * 1000000000 + used.tv_nsec;
-}
-
 static rj_status drive(struct team *team, rj_error *err)
 {
-    int64_t start_cpu_ns = cpu_ns();
+    int64_t start_cpu_ns = rj_process_cpu_ns();
     team->silent_since_ns = rj_monotonic_ns();
     for (size_t i = 0; i < team->driver_count; i++)
         team->drivers[i].start_ns = team->silent_since_ns;
@@ -307,7 +300,7 @@ static rj_status drive(struct team *team, rj_error *err)
         RJ_TRY(await_sockets(team, err));
     }
     for (size_t i = 0; i < team->driver_count; i++)
-        team->drivers[i].result->cpu_ns = cpu_ns() - start_cpu_ns;
+        team->drivers[i].result->cpu_ns = rj_process_cpu_ns() - start_cpu_ns;
     return RJ_OK;
 }
 

@@ -11,7 +11,6 @@
 #include <sys/mman.h>
 #include <sys/sendfile.h>
 #include <sys/uio.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "common/bytes.h"
@@ -41,13 +40,6 @@ static void need(bool succeeded, const char *what)
 {
     if (!succeeded)
         err(1, "%s", what);
-}
-
-static int64_t cpu_ns(void)
-{
-    struct timespec used;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
-    return used.tv_sec * 1000000000 + used.tv_nsec;
 }
 
 static void by_copy(struct rig *rig, const struct iovec *records)
@@ -112,7 +104,7 @@ struct way {
 
 static double measure_pulls(struct rig *rig, const struct way *way)
 {
-    int64_t began_ns = cpu_ns();
+    int64_t began_ns = rj_thread_cpu_ns();
     for (size_t pull = 0; pull < PULLS; pull++) {
         size_t first = pull / QUEUES * QUEUES * PULL_RECORDS + pull % QUEUES;
         struct iovec records[PULL_RECORDS];
@@ -121,7 +113,7 @@ static double measure_pulls(struct rig *rig, const struct way *way)
                 (struct iovec){rig->map + (first + i * QUEUES) * RECORD_BYTES, RECORD_BYTES};
         way->pull(rig, records);
     }
-    return (double)(cpu_ns() - began_ns) / 1e3 / (PULLS * PULL_RECORDS);
+    return (double)(rj_thread_cpu_ns() - began_ns) / 1e3 / (PULLS * PULL_RECORDS);
 }
 
 static int new_log(const struct rig *rig)
@@ -149,13 +141,13 @@ static double measure_appends(struct rig *rig, const struct way *way)
 {
     int fd = new_log(rig);
     char *map = map_log(fd);
-    int64_t began_ns = cpu_ns();
+    int64_t began_ns = rj_thread_cpu_ns();
     for (size_t at = 0; way->variant && at < LOG_BYTES; at += PULL_BYTES)
         memcpy(map + at, rig->buffer, PULL_BYTES);
     if (!way->variant)
         write_turns(rig, fd, PULLS);
     need(fdatasync(fd) == 0, "fdatasync");
-    int64_t used_ns = cpu_ns() - began_ns;
+    int64_t used_ns = rj_thread_cpu_ns() - began_ns;
     munmap(map, LOG_BYTES);
     close(fd);
     return (double)used_ns / 1e3 / (PULLS * PULL_RECORDS);

@@ -24,6 +24,16 @@ int64_t rj_monotonic_ns(void)
     return now_ns(CLOCK_MONOTONIC);
 }
 
+int64_t rj_process_cpu_ns(void)
+{
+    return now_ns(CLOCK_PROCESS_CPUTIME_ID);
+}
+
+int64_t rj_thread_cpu_ns(void)
+{
+    return now_ns(CLOCK_THREAD_CPUTIME_ID);
+}
+
 void rj_cond_init(pthread_cond_t *cond)
 {
     pthread_condattr_t attributes;

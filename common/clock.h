@@ -9,6 +9,8 @@
 int64_t rj_wall_ms(void);
 int64_t rj_monotonic_ms(void);
 int64_t rj_monotonic_ns(void);
+int64_t rj_process_cpu_ns(void);
+int64_t rj_thread_cpu_ns(void);
 
 /* A condition variable whose timed waits ignore steps of the wall clock. */
 void rj_cond_init(pthread_cond_t *cond);
