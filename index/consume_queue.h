@@ -63,6 +63,8 @@ static inline int64_t rj_consume_queue_reserve(struct rj_consume_queue *queue)
         queue->tail.failed = false;
         return -1;
     }
+    /* Among thousands of queues, the place is in no cache. The log is written meanwhile. */
+    __builtin_prefetch(queue->tail.data + queue->tail.size + RJ_ENTRY_BYTES - 1, 1);
     return queue->next + queue->reserved++;
 }
 

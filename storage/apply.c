@@ -41,8 +41,10 @@ int64_t rj_apply_reserve(rj_store *store, struct rj_topic *topic, int32_t queue_
 {
     struct rj_queue *queue = reserve_keys(store, digest) ? rj_queue_get(topic, queue_id) : NULL;
     int64_t queue_offset = queue ? rj_consume_queue_reserve(&queue->entries) : -1;
-    if (queue_offset >= 0)
+    if (queue_offset >= 0) {
         digest->queue = queue;
+        __builtin_prefetch(&queue->unfiled_link);
+    }
     if (queue_offset >= 0 && rj_pending_reserve(store, digest, queue_offset))
         return queue_offset;
     rj_apply_cancel(store, digest);
