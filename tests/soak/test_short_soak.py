@@ -1,5 +1,7 @@
 """The soak, at its shortest, on a real broker."""
 
+import subprocess
+
 from soak import trial
 from soak.actor import Scene
 from soak.plan import FEWEST_ROUNDS, Plan
@@ -7,6 +9,7 @@ from soak.sends import Plain
 from soak.suite import report
 from support.codes import Request
 from support.seeds import choose_seed
+from support.servers import BUILD_DIR
 from support.wire import request
 
 
@@ -29,3 +32,10 @@ def test_messages_that_the_broker_drops_are_found_lost(servers):
     plain.disconnect()
     plain.ledger.close()
     assert plain.findings.violations == {"lost": next(plain.serials)}
+
+
+def test_an_error_that_the_broker_logs_is_found():
+    command = [BUILD_DIR / "ramjet-broker", "-c", "/nonexistent/broker.conf"]
+    outcome = trial.Outcome()
+    outcome.judge_log(subprocess.run(command, capture_output=True, text=True).stderr)
+    assert outcome.findings.violations == {"error in the log": 1}

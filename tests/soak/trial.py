@@ -40,6 +40,10 @@ class Outcome:
     trends: list[flatness.Trend] = field(default_factory=list)
     rounds: int = 0
 
+    def judge_log(self, log: str) -> None:
+        for line in re.findall(r"^\S+ \S+ ERROR .*", log, re.MULTILINE):
+            self.findings.require(False, "error in the log", line)
+
     def judge(self) -> None:
         """The verdicts on a soak that ran to its end."""
         for event in self.findings.missing():
@@ -58,8 +62,7 @@ def run(plan: Plan, directory: Path) -> Outcome:
             closing(Trial(Scene(plan, broker), bulk, outcome)) as trial,
         ):
             trial.play()
-        for line in re.findall(r"^\S+ ERROR .*", broker.log_path.read_text(), re.MULTILINE):
-            outcome.findings.require(False, "error in the log", line)
+        outcome.judge_log(broker.log_path.read_text())
         outcome.judge()
     except Exception:
         outcome.findings.require(False, "broke off", traceback.format_exc())
