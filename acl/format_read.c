@@ -1,6 +1,5 @@
 /* Apache passes over what it does not understand. Here that is an error: a misspelt topicPerms
  * would drop its DENY lines. */
-#include <strings.h>
 #include <yaml.h>
 
 #include "acl/format.h"
@@ -59,8 +58,7 @@ static rj_str text_of(const yaml_node_t *scalar)
 static bool is_one_of(rj_str text, const char *words)
 {
     for (rj_str rest = rj_str_of(words), word; rj_str_split(&rest, RJ_STR(" "), &word);) {
-        if (text.data && text.size == word.size &&
-            strncasecmp(text.data, word.data, word.size) == 0)
+        if (text.data && rj_str_equal_in_any_case(text, word))
             return true;
     }
     return false;

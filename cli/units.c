@@ -51,7 +51,7 @@ static bool take_word(const char **at, const char *names)
 {
     size_t size = letter_count(*at);
     for (rj_str rest = rj_str_of(names), name; rj_str_split(&rest, RJ_STR(" "), &name);) {
-        if (name.size == size && strncasecmp(name.data, *at, size) == 0) {
+        if (rj_str_equal_in_any_case(name, (rj_str){*at, size})) {
             *at += size;
             skip_blanks(at);
             return true;

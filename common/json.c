@@ -1,7 +1,5 @@
 #include "common/json.h"
 
-#include <strings.h>
-
 static rj_str text_of(const json_t *value)
 {
     return (rj_str){json_string_value(value), json_string_length(value)};
@@ -35,7 +33,7 @@ bool rj_json_bool(const json_t *object, const char *key, bool otherwise)
     if (number_of(value, &number) && (number == 0 || number == 1))
         return number == 1;
     rj_str text = text_of(value);
-    if (text.size == 5 && strncasecmp(text.data, "false", 5) == 0)
+    if (rj_str_equal_in_any_case(text, RJ_STR("false")))
         return false;
     return rj_str_is_true(text) || otherwise;
 }

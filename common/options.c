@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
-#include <strings.h>
 
 static void *field_of(const struct rj_option *option, void *conf)
 {
@@ -111,7 +110,7 @@ static bool find_choice(const struct rj_option *option, rj_str value, int64_t *p
 {
     rj_str rest = rj_str_of(choices_of(option)), name;
     for (*position = 0; rj_str_split(&rest, RJ_STR("|"), &name); ++*position) {
-        if (name.size == value.size && strncasecmp(name.data, value.data, name.size) == 0)
+        if (rj_str_equal_in_any_case(name, value))
             return true;
     }
     return false;

@@ -6,6 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
+#include <strings.h>
 
 typedef struct rj_str {
     const char *data; /* NULL, with size 0, stands for "absent". */
@@ -25,6 +26,11 @@ static inline rj_str rj_str_of(const char *text)
 static inline bool rj_str_equal(rj_str a, rj_str b)
 {
     return a.size == b.size && (a.size == 0 || memcmp(a.data, b.data, a.size) == 0);
+}
+
+static inline bool rj_str_equal_in_any_case(rj_str a, rj_str b)
+{
+    return a.size == b.size && (a.size == 0 || strncasecmp(a.data, b.data, a.size) == 0);
 }
 
 static inline bool rj_str_starts_with(rj_str str, rj_str prefix)

@@ -1,7 +1,6 @@
 #include "frontends/core/sql_scan.h"
 
 #include <math.h>
-#include <strings.h>
 
 #include "common/error.h"
 
@@ -151,7 +150,7 @@ static struct rj_token scan_word(rj_str text, size_t begin)
         end++;
     rj_str word = between(text, begin, end);
     for (const struct spelling *each = keywords; each < keywords + RJ_COUNT(keywords); each++) {
-        if (strlen(each->text) == word.size && strncasecmp(each->text, word.data, word.size) == 0)
+        if (rj_str_equal_in_any_case(rj_str_of(each->text), word))
             return (struct rj_token){each->kind, begin, end, .value = each->value};
     }
     return (struct rj_token){RJ_TOKEN_NAME, begin, end, .value = {RJ_SQL_TEXT, .text = word}};

@@ -2,11 +2,10 @@
 
 #include <arpa/inet.h>
 #include <microhttpd.h>
-#include <strings.h>
 
 static bool equal_in_any_case(rj_str a, rj_str b)
 {
-    return a.size == b.size && a.size > 0 && strncasecmp(a.data, b.data, a.size) == 0;
+    return a.size > 0 && rj_str_equal_in_any_case(a, b);
 }
 
 static bool is_address(rj_str host, int family)

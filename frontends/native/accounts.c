@@ -1,6 +1,5 @@
 /* Requests 3001 to 3010, by which Apache 5's tools manage users and their policies. A user is an
  * account of plain_acl.yml, and what that file cannot say is refused. No reply has a password. */
-#include <strings.h>
 
 #include "common/json.h"
 #include "frontends/native/handlers.h"
@@ -12,7 +11,7 @@ static const char *const resource_prefixes[RJ_SCOPE_COUNT] = {"Topic:", "Group:"
 
 static bool is_word(rj_str text, const char *word)
 {
-    return text.size == strlen(word) && strncasecmp(text.data, word, text.size) == 0;
+    return rj_str_equal_in_any_case(text, rj_str_of(word));
 }
 
 static bool take_prefix(rj_str *text, const char *prefix)

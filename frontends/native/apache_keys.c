@@ -1,7 +1,5 @@
 #include "frontends/native/apache_keys.h"
 
-#include <strings.h>
-
 static const char other_access_control[] =
     "Ramjet keeps its accounts in plain_acl.yml; remove the line, and set aclEnable=true";
 static const char no_such_guard[] =
@@ -233,7 +231,7 @@ static const char *const irrelevant[] = {
 static bool is_harmless(const struct rule *rule, rj_str value)
 {
     for (rj_str rest = rj_str_of(rule->harmless), one; rj_str_split(&rest, RJ_STR("|"), &one);) {
-        if (one.size == value.size && strncasecmp(one.data, value.data, one.size) == 0)
+        if (rj_str_equal_in_any_case(one, value))
             return true;
     }
     return value.size == 0;

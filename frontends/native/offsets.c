@@ -76,7 +76,7 @@ static rj_status offset_by_time(struct rj_call *call, struct rj_topic *topic, in
     rj_store *store = call->core->store;
     int64_t time_ms = rj_need_i64(&call->in, "timestamp");
     rj_str boundary = rj_command_field(call->command, "boundaryType");
-    bool upper = boundary.size == 5 && strncasecmp(boundary.data, "UPPER", 5) == 0;
+    bool upper = rj_str_equal_in_any_case(boundary, RJ_STR("UPPER"));
     RJ_TRY(rj_store_search_time(store, topic, queue_id, time_ms + (upper && time_ms < INT64_MAX),
                                 value, call->err));
     if (upper && *value > rj_store_range(store, topic, queue_id).min)
