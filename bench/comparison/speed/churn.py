@@ -1,6 +1,7 @@
 """Ramjet's send latency when it has nothing else to do, and when it has much."""
 
 import os
+from contextlib import suppress
 
 from ..measure import MESSAGE_OVERHEAD_BYTES, SEND_LARGE, UNTIMED_S, Runner
 from ..process import field_of
@@ -63,6 +64,12 @@ class Sender(Runner):
         self.take_turn()
         self.result.samples.clear()
 
+    def finish(self) -> None:
+        super().finish()
+        strains = self.result.samples["deleted"] + self.result.samples["read_mib"]
+        if self._reads != 0 and self.plan.divisor == 1 and not all(strains):
+            raise RuntimeError(f"{self.result.label}: a round deleted or read nothing")
+
     def _make_cold_backlog(self) -> str:
         topic = f"cold-{len(self._acknowledged)}"
         self._create_topics([topic])
@@ -70,7 +77,8 @@ class Sender(Runner):
         self._acknowledged[topic] = self._backlog
         self._trailing_cpu_s()
         for name in self._segments():
-            with (self.subject.store / "commitlog" / name).open("rb") as file:
+            path = self.subject.store / "commitlog" / name
+            with suppress(FileNotFoundError), path.open("rb") as file:  # The cleaner is at work.
                 os.fdatasync(file.fileno())
                 os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
         return topic
@@ -116,6 +124,7 @@ def run(stage: Stage) -> list[Section]:
         f"others have segments of {SEGMENT_BYTES >> 20} MiB and are at their `storeMaxBytes`, and "
         "a second connection reads a backlog that has just been dropped from the page cache: "
         f"at {CATCHING_UP} times the rate of the sends, or as fast as it can. All of a broker's "
-        "threads share one core."
+        "threads share one core. Free memory is not touched first, so the quiet broker may meet "
+        "more pages that a hypervisor has taken back."
     )
     return [Section("churn", "Sends under strain", results, rows, checks, [note])]

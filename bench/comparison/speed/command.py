@@ -30,7 +30,7 @@ from ..command import choose_cores, make_parser, run_guarded, scratch_with
 from ..measure import Plan
 from ..subjects import APACHE_SETTINGS
 from . import churn, cost, end_to_end, scale, syncing
-from .section import Section
+from .section import Section, find_block
 from .stage import NAMES, Stage
 
 # Each with the disk that it needs, in GiB.
@@ -65,8 +65,8 @@ def _compare(arguments: argparse.Namespace) -> int:
     names = [name for name in NAMES if name in arguments.servers]
     apache_settings = {**APACHE_SETTINGS, **dict(arguments.apache)}
     machine = report.hardware(scratch, with_java=not {"ramjet", "floor", "nats"} >= set(names))
-    if arguments.docs:
-        arguments.docs.read_text()  # Fail now, and not after the first part.
+    for name in arguments.parts if arguments.docs else ():
+        find_block(arguments.docs, name)  # Fail now, and not after the part.
 
     os.sched_setaffinity(0, {plan.load_core})
     sections: list[Section] = []
@@ -76,8 +76,10 @@ def _compare(arguments: argparse.Namespace) -> int:
             done = run(Stage(plan, names, apache_settings, Path(directory), stack))
         for section in done:
             print(f"## {section.title}\n\n{section.markdown()}\n", flush=True)
-            if arguments.docs:
-                section.put_in(arguments.docs)
+        if not arguments.quick and (warming := [label for s in done for label in s.unsteady()]):
+            raise RuntimeError(f"{warming[0]} was still warming up, so the ratios flatter Ramjet")
+        for section in done if arguments.docs else ():
+            section.put_in(arguments.docs)
         sections += done
     print(f"Hardware: {machine}.")
 
@@ -94,6 +96,4 @@ def _compare(arguments: argparse.Namespace) -> int:
         }
         with arguments.json as file:
             print(json.dumps(document, indent=2), file=file)
-    if not arguments.quick and (warming := [label for s in sections for label in s.unsteady()]):
-        raise RuntimeError(f"{warming[0]} was still warming up, so the ratios flatter Ramjet")
     return int(any(check.missed for check in checks))

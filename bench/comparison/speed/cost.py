@@ -196,7 +196,8 @@ def _peers(results: Mapping[str, Result], notes: Sequence[str]) -> Section:
         f"A batch has {BATCHES[0].batch} messages. Kafka and NATS take their turns in the same "
         "rounds, each under its own benchmark client, and must hold what was sent. Their messages "
         "have no keys or properties, and they keep no index of keys. Batches, and in effect all of "
-        "Kafka's turns, go into memory that has not been touched."
+        "Kafka's turns, go into memory that has not been touched. A peer is warmed with bodies of "
+        "128 bytes, and its CPU includes its idling while the client starts."
     )
     return Section("peers", "Kafka, NATS and batches", shown, rows, checks, [method, *notes])
 

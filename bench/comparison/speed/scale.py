@@ -1,5 +1,6 @@
 """Ramjet's rate of sends as queues, the backlog and event loops grow."""
 
+import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -20,10 +21,11 @@ BACKLOG_MESSAGES = 100_000_000
 BACKLOG_RATE_LIMIT, BACKLOG_LIMIT_MIB = 0.9, 128
 FILLER = Work("filler", "", "send", WORK.body_bytes, batch=32)
 CONNECTIONS = 4
+PAST_A_CHECKPOINT_S, QUIET_SHARE = 2.1, 0.1
 
 
 class Filler(Runner):
-    """Its turns have a fixed number of messages, and end when it has put them all away."""
+    """Its turns have a fixed number of messages. The rate counts the filing that follows them."""
 
     def __init__(self, stage: Stage, label: str, topics: int = 1) -> None:
         super().__init__(stage.broker("ramjet"), stage.plan, [WORK, FILLER])
@@ -49,14 +51,24 @@ class Filler(Runner):
             before_s = process.cpu_s(pid)
             report = self._generate("send", WORK.name, *WORK.options(), *options)
             loaded_s = process.cpu_s(pid) - before_s
-            self._record(WORK, report, loaded_s, loaded_s + self._trailing_cpu_s())
+            trailing_s = self._trailing_cpu_s()
+            report["messages_per_s"] = report["messages"] / (report["elapsed_s"] + trailing_s)
+            self._record(WORK, report, loaded_s, loaded_s + trailing_s)
         self._acknowledged.update(dict.fromkeys(self._topics, self._count // len(self._topics)))
 
     def _trailing_cpu_s(self) -> float:
-        """Filing the tails of many queues may take longer than the usual wait allows."""
-        before_s = process.cpu_s(self.subject.pid)
-        wait_until("the broker to fall quiet", lambda: self._cpu_share() < 0.05, 120)
-        return process.cpu_s(self.subject.pid) - before_s + super()._trailing_cpu_s()
+        """Filing many tails takes long, and may begin only with the next checkpoint."""
+        pid = self.subject.pid
+        began_s = process.cpu_s(pid)
+
+        def is_quiet() -> bool:
+            before_s = process.cpu_s(pid)
+            time.sleep(window_s)
+            return process.cpu_s(pid) - before_s < QUIET_SHARE * window_s
+
+        window_s = PAST_A_CHECKPOINT_S if self.plan.divisor == 1 else self.plan.turn_s
+        wait_until("the broker to fall quiet", is_quiet, 300)
+        return process.cpu_s(pid) - began_s
 
 
 ROWS = (
@@ -95,7 +107,8 @@ def run_queues(stage: Stage) -> list[Section]:
     note = (
         f"A round has {TURN_MESSAGES // stage.plan.divisor:,} coalesced sends of "
         f"{WORK.body_bytes} bytes, once every queue has its files. Topics have {QUEUES} queues, "
-        "and each send goes to another topic than the last, so all queues are equally busy."
+        "and each send goes to another topic than the last, so all queues are equally busy. The "
+        "rate counts the CPU time that the broker needs after the last ack."
     )
     return [Section("queues", "Many queues", results, ROWS, checks, [note])]
 

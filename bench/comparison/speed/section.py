@@ -45,22 +45,25 @@ class Section:
 
     def put_in(self, page: Path) -> None:
         """Replace what lies between this section's marks in the page."""
-        begin, end = f"<!-- compare: {self.name} -->", "<!-- end -->"
-        text = self.markdown()
+        block, text = find_block(page, self.name), self.markdown()
         if panels := [self._panel(row) for row in self.rows if row.plotted]:
             plot = page.with_name(f"compare-{self.name}.svg")
             plot.write_text(chart.draw(panels), encoding="utf-8")
             text = f"![{self.title}]({plot.name})\n\n{text}"
-        block = re.compile(f"{begin}.*?{end}", re.DOTALL)
-        old = page.read_text(encoding="utf-8")
-        new, count = block.subn(lambda _: f"{begin}\n\n{text}\n\n{end}", old)
-        if count != 1:
-            raise RuntimeError(f"{page} needs one '{begin}', with '{end}' after it")
-        page.write_text(new, encoding="utf-8")
+        before, after = block.string[: block.start(1)], block.string[block.end(1) :]
+        page.write_text(f"{before}\n\n{text}\n\n{after}", encoding="utf-8")
 
     def _panel(self, row: Row) -> chart.Panel:
         bars = {r.label: r.samples.get(row.figure, []) for r in self.results.values()}
         return chart.Panel(row.heading, row.style, {k: v for k, v in bars.items() if v})
+
+
+def find_block(page: Path, name: str) -> re.Match[str]:
+    begin, end = f"<!-- compare: {name} -->", "<!-- end -->"
+    block = re.search(f"{begin}(.*?){end}", page.read_text(encoding="utf-8"), re.DOTALL)
+    if not block:
+        raise RuntimeError(f"{page} needs '{begin}', with '{end}' after it")
+    return block
 
 
 def among(results: Mapping[str, Result], *prefixes: str) -> dict[str, Result]:
