@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Mapping, Sequence
+from statistics import harmonic_mean
 from typing import Any
 
 from support.waiting import wait_until
@@ -14,8 +15,9 @@ from .section import Row, Section, ratio
 from .stage import Stage
 
 WORK = COALESCED_SMALL
+RATE, OVERALL = f"{WORK.name}.per_s", "overall_per_s"
 TURN_MESSAGES = 1_000_000
-WARMING_TURNS = 9  # After these, each of 100,000 queues has been filed once.
+WARMING_TURNS = 9  # Enough to fill the journal.
 QUEUE_LIMITS = {10_000: 0.8, 100_000: 0.6}
 BACKLOG_MESSAGES = 100_000_000
 BACKLOG_RATE_LIMIT, BACKLOG_LIMIT_MIB = 0.9, 128
@@ -72,7 +74,7 @@ class Filler(Runner):
 
 
 ROWS = (
-    Row("Rate (1/s)", f"{WORK.name}.per_s", plotted=True),
+    Row("Rate (1/s)", RATE, plotted=True),
     Row("CPU per send (µs)", f"{WORK.name}.cpu_us", ".2f", plotted=True),
     Row("Longest wait for an ack (µs)", f"{WORK.name}.max_us"),
     Row("Peak anonymous memory (MiB)", "peak_mib", ".1f"),
@@ -85,10 +87,6 @@ def _results(runners: Mapping[str, Runner]) -> dict[str, Result]:
     return {key: runner.result for key, runner in runners.items()}
 
 
-def _rate_ratio(results: Mapping[str, Result], key: str, base: str, limit: float) -> list[Check]:
-    return ratio("Rate", f"{WORK.name}.per_s", results, base, limit, key)
-
-
 def run_queues(stage: Stage) -> list[Section]:
     if "ramjet" not in stage.names:
         return []
@@ -98,19 +96,27 @@ def run_queues(stage: Stage) -> list[Section]:
         label = f"{topics * QUEUES:,} queues"
         fillers[f"ramjet-{queues}"] = Filler(stage, label, topics)
     stage.measure(list(fillers.values()))
-    results = _results(fillers)
+    return [_queues_section(_results(fillers), TURN_MESSAGES // stage.plan.divisor)]
+
+
+def _queues_section(results: Mapping[str, Result], count: int) -> Section:
+    for result in results.values():
+        result.samples[OVERALL] = [harmonic_mean(result.samples[RATE])]
     checks = [
         check
         for queues, limit in QUEUE_LIMITS.items()
-        for check in _rate_ratio(results, f"ramjet-{queues}", "ramjet-few", limit)
+        for check in ratio(
+            "Rate over all rounds", OVERALL, results, "ramjet-few", limit, f"ramjet-{queues}"
+        )
     ]
     note = (
-        f"A round has {TURN_MESSAGES // stage.plan.divisor:,} coalesced sends of "
-        f"{WORK.body_bytes} bytes, once every queue has its files. Topics have {QUEUES} queues, "
-        "and each send goes to another topic than the last, so all queues are equally busy. The "
-        "rate counts the CPU time that the broker needs after the last ack."
+        f"A round has {count:,} coalesced sends of {WORK.body_bytes} bytes. Topics have {QUEUES} "
+        "queues, and each send goes to another topic than the last, so all queues are equally "
+        "busy. The rate counts the CPU time that the broker needs after the last ack. Some rounds "
+        "file far more tails than others, which a median would hide, so the target is for all."
     )
-    return [Section("queues", "Many queues", results, ROWS, checks, [note])]
+    rows = [*ROWS, Row("Rate over all rounds (1/s)", OVERALL)]
+    return Section("queues", "Many queues", results, rows, checks, [note])
 
 
 def run_backlog(stage: Stage) -> list[Section]:
@@ -127,7 +133,7 @@ def run_backlog(stage: Stage) -> list[Section]:
     results = _results({"ramjet-empty": empty, "ramjet-backlog": full})
     peak_mib = max(*full.result.samples["peak_mib"], *full.result.samples["filling_mib"])
     checks = [
-        *_rate_ratio(results, "ramjet-backlog", "ramjet-empty", BACKLOG_RATE_LIMIT),
+        *ratio("Rate", RATE, results, "ramjet-empty", BACKLOG_RATE_LIMIT, "ramjet-backlog"),
         Check("Peak anonymous memory, filling too (MiB)", peak_mib, BACKLOG_LIMIT_MIB),
     ]
     note = (
