@@ -3,11 +3,13 @@
 import os
 import socket
 import subprocess
+from pathlib import Path
 
 import pytest
 
 from support.codes import Request, Response
 from support.servers import BUILD_DIR
+from support.waiting import wait_until
 from support.wire import Connection, pull_request, request, send_request
 
 
@@ -155,3 +157,13 @@ def test_the_vip_port_serves_the_same_broker(broker, client):
         (record,) = vip.call(pull_request("t")).ok().records()
     assert record.store_host[1] == int(sent.fields["msgId"][8:16], 16) == broker.port
     assert client.pull_all("t") == [record]
+
+
+def test_only_the_reader_threads_give_way(broker):
+    def nicer_threads():
+        own = os.getpriority(os.PRIO_PROCESS, broker.pid)
+        tasks = Path(f"/proc/{broker.pid}/task").iterdir()
+        nicer = [task for task in tasks if os.getpriority(os.PRIO_PROCESS, int(task.name)) > own]
+        return {(task / "comm").read_text() for task in nicer}
+
+    assert wait_until("a thread to be nicer", nicer_threads) == {"rj-read\n"}

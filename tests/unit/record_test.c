@@ -129,12 +129,12 @@ START_TEST(refuses_names_that_are_not_safe_as_files)
 START_TEST(writes_every_byte_in_hex_at_every_place)
 {
     for (int first = 0; first < 256; first++) {
-        char bytes[7], text[2 * sizeof bytes], expected[sizeof text + 1];
-        for (size_t i = 0; i < sizeof bytes; i++) {
-            bytes[i] = (char)(first + 37 * i);
-            snprintf(expected + 2 * i, 3, "%02X", (uint8_t)bytes[i]);
+        char given[7], text[2 * sizeof given], expected[sizeof text + 1];
+        for (size_t i = 0; i < sizeof given; i++) {
+            given[i] = (char)(first + 37 * i);
+            snprintf(expected + 2 * i, 3, "%02X", (uint8_t)given[i]);
         }
-        rj_str written = {text, (size_t)(rj_put_hex(text, bytes, sizeof bytes) - text)};
+        rj_str written = {text, (size_t)(rj_put_hex(text, given, sizeof given) - text)};
         EXPECT_STR(written, expected);
     }
 }
