@@ -154,21 +154,29 @@ rj_status rj_add_progress(struct rj_admin *admin, const struct rj_route_broker *
     return RJ_OK;
 }
 
-static rj_status add_all_progress(struct rj_admin *admin, const struct rj_route_broker *broker,
-                                  const char *group, const json_t *subscriptions, json_t *rows)
+/* A broker volunteers only the topics in which it has an offset of the group. */
+static rj_status add_other_progress(struct rj_admin *admin, const struct rj_route_broker *broker,
+                                    const char *group, json_t *topics, json_t *rows)
 {
-    json_t *own = rj_keep_json(admin, json_array()), *seen = rj_keep_json(admin, json_object()),
-           *each;
-    RJ_TRY(rj_add_progress(admin, broker, group, NULL, own));
+    json_t *missing = rj_keep_json(admin, json_copy(topics)), *each;
     size_t i;
-    json_array_foreach (own, i, each)
-        json_object_set_new(seen, rj_text_in(each, "topic"), json_null());
-    json_array_foreach (subscriptions, i, each) {
-        if (!json_object_get(seen, rj_text_in(each, "topic")))
-            RJ_TRY(rj_add_progress(admin, broker, group, rj_text_in(each, "topic"), own));
+    json_array_foreach (rows, i, each) {
+        if (strcmp(rj_text_in(each, "broker"), broker->name) == 0)
+            json_object_del(missing, rj_text_in(each, "topic"));
     }
-    json_array_extend(rows, own);
+    const char *topic;
+    json_object_foreach (missing, topic, each)
+        RJ_TRY(rj_add_progress(admin, broker, group, topic, rows));
     return RJ_OK;
+}
+
+static void add_topics(json_t *topics, const json_t *rows)
+{
+    for (size_t i = 0; i < json_array_size(rows); i++) {
+        const char *topic = rj_text_in(json_array_get(rows, i), "topic");
+        if (!rj_has_prefix(topic, RJ_RETRY_TOPIC))
+            json_object_set_new(topics, topic, json_null());
+    }
 }
 
 rj_status rj_find_progress(struct rj_admin *admin, const char *group, const json_t *members,
@@ -179,9 +187,13 @@ rj_status rj_find_progress(struct rj_admin *admin, const char *group, const json
     *rows = rj_keep_json(admin, json_array());
     if (strcmp(rj_text_in(members, "model"), "broadcasting") == 0)
         return RJ_OK; /* Each member keeps its own. */
-    const json_t *subscriptions = json_object_get(members, "subscriptions");
     RJ_BROKERS_EACH(broker, brokers)
-    RJ_TRY(rj_tolerate(admin, add_all_progress(admin, broker, group, subscriptions, *rows)));
+    RJ_TRY(rj_tolerate(admin, rj_add_progress(admin, broker, group, NULL, *rows)));
+    json_t *topics = rj_keep_json(admin, json_object());
+    add_topics(topics, json_object_get(members, "subscriptions"));
+    add_topics(topics, *rows);
+    RJ_BROKERS_EACH(broker, brokers)
+    RJ_TRY(rj_tolerate(admin, add_other_progress(admin, broker, group, topics, *rows)));
     rj_sort_rows(*rows, RJ_BY("topic", "broker", "queueId"));
     return RJ_OK;
 }

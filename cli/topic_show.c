@@ -64,23 +64,33 @@ static rj_status add_settings(struct rj_admin *admin, const struct rj_route_brok
 }
 
 /* `lags` has a number for each group. */
-static rj_status add_lags(struct rj_admin *admin, const struct rj_route_broker *broker,
-                          const char *topic, json_t *lags)
+static rj_status add_groups(struct rj_admin *admin, const struct rj_route_broker *broker,
+                            const char *topic, json_t *lags)
 {
     json_t *body, *name;
     struct rj_question question = {.to = rj_reading_address(broker),
                                    .code = RJ_REQ_QUERY_TOPIC_CONSUME_BY_WHO,
                                    .fields = RJ_FIELDS("topic", topic)};
     RJ_TRY(rj_ask_json(admin, question, &body));
-    size_t i, mark = rj_mark(admin);
+    size_t i;
     json_array_foreach (json_object_get(body, "groupList"), i, name) {
         const char *group = json_string_value(name);
-        if (!group || strcmp(group, RJ_TOOLS_GROUP) == 0)
-            continue;
-        json_t *rows = rj_keep_json(
-            admin, json_pack("[{sI}]", "lag", (json_int_t)rj_json_int(lags, group, 0)));
+        if (group && strcmp(group, RJ_TOOLS_GROUP) != 0)
+            rj_json_set_int(lags, group, 0);
+    }
+    return RJ_OK;
+}
+
+static rj_status add_lags(struct rj_admin *admin, const struct rj_route_broker *broker,
+                          const char *topic, json_t *lags)
+{
+    size_t mark = rj_mark(admin);
+    const char *group;
+    json_t *lag;
+    json_object_foreach (lags, group, lag) {
+        json_t *rows = rj_keep_json(admin, json_array());
         RJ_TRY(rj_add_progress(admin, broker, group, topic, rows));
-        rj_json_set_int(lags, group, rj_sum(rows, "lag"));
+        json_integer_set(lag, json_integer_value(lag) + rj_sum(rows, "lag"));
         rj_forget(admin, mark);
     }
     return RJ_OK;
@@ -122,8 +132,10 @@ static rj_status describe(struct rj_admin *admin)
     RJ_BROKERS_EACH(broker, route)
     {
         RJ_TRY(rj_tolerate(admin, add_settings(admin, broker, route->topic, brokers)));
-        RJ_TRY(rj_tolerate(admin, add_lags(admin, broker, route->topic, lags)));
+        RJ_TRY(rj_tolerate(admin, add_groups(admin, broker, route->topic, lags)));
     }
+    RJ_BROKERS_EACH(broker, route)
+    RJ_TRY(rj_tolerate(admin, add_lags(admin, broker, route->topic, lags)));
     const char *group;
     json_object_foreach (lags, group, lag)
         json_array_append_new(groups, json_pack("{ss,sO}", "group", group, "lag", lag));

@@ -78,6 +78,25 @@ def test_commands_span_brokers_and_say_when_one_is_silent(ramjet):
     assert cli.json("topic", "create", "u", "--cluster", "other")["brokers"] == ["c"]
 
 
+def test_the_lag_of_an_offline_group_includes_a_master_that_it_has_never_read(ramjet):
+    namesrv = ramjet.namesrv()
+    first, second = (ramjet.broker([namesrv], brokerName=name) for name in "ab")
+    cli = against(first)
+    cli("topic", "create", "t", "-q", 1, "--broker", "a")
+    cli("topic", "create", "elsewhere", "-q", 1, "--broker", "a")
+    for topic in ("t", "elsewhere"):
+        cli("send", topic, "old")
+        cli("consume", topic, "-g", "g", "-c", 1)
+    cli("topic", "create", "t", "-q", 1, "--broker", "b")
+    with second.connect() as connection:
+        for _ in range(3):
+            connection.send("t", b"new", 0)
+    queues = cli.json("group", "describe", "g")["queues"]
+    lags = [(q["topic"], q["broker"], q["lag"]) for q in queues if "%" not in q["topic"]]
+    assert lags == [("elsewhere", "a", 0), ("t", "a", 0), ("t", "b", 3)]
+    assert cli.json("topic", "describe", "t")["groups"] == [{"group": "g", "lag": 3}]
+
+
 def test_the_doctor_tells_the_causes_of_no_route_info_apart(ramjet):
     namesrv, forgotten = ramjet.namesrv(), ramjet.namesrv()
     cli = CommandLine(namesrv.address)
