@@ -101,8 +101,9 @@ def _streams(stage: Stage, results: Mapping[str, Result]) -> Section:
     )
     notes = [
         f"Each server has core {plan.server_core} and the generator core {plan.load_core}. The "
-        f"servers alternate for {plan.rounds} round(s), stopped while they wait. In a round each "
-        f"work runs for {plan.turn_s:g} s, or until it has stored {measure.TURN_BYTES >> 20} MiB.",
+        f"servers alternate for {plan.rounds} round{'s' * (plan.rounds > 1)}, stopped while they "
+        f"wait. In a round each work runs for {plan.turn_s:g} s, or until it has stored "
+        f"{measure.TURN_BYTES >> 20} MiB.",
         f"One loopback connection carries the Java client's requests with JSON headers, over "
         f"{operating.QUEUES} queues. {operating.SENDS_IN_FLIGHT} sends are in flight, with unique "
         f"keys and random bodies. Pulls of 32, one in flight for each queue, go round "
