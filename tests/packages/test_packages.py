@@ -67,7 +67,7 @@ def test_the_filter_allows_each_system_call_that_the_broker_links(machine, prefi
     symbols = machine.run("nm", "--dynamic", "--undefined-only", unit.command[0])
     linked = set(re.findall(r" (\w+)@GLIBC", symbols)) & calls_in("@known")
     assert "accept4" in linked
-    made_with_other_calls = {"gethostname", "getpagesize", "setrlimit"}
+    made_with_other_calls = {"gethostname", "getpagesize", "nice", "setrlimit"}
     assert linked - made_with_other_calls - unit.allowed_calls() == set()
 
 

@@ -72,6 +72,8 @@ class Etcd(Child):
 
     def pause(self) -> None:
         self._started().send_signal(signal.SIGSTOP)
+        # Until one of its threads has had a core to take the signal, the others go on answering.
+        os.waitid(os.P_PID, self._started().pid, os.WSTOPPED | os.WNOWAIT)
 
     def resume(self) -> None:
         self._started().send_signal(signal.SIGCONT)

@@ -4,18 +4,17 @@ import base64
 import hmac
 import random
 import re
-import signal
 import ssl
 import subprocess
 import sys
-from contextlib import contextmanager
 from dataclasses import replace
-from os import environ, kill
+from os import environ
 
 from support.certificates import make_certificate
 from support.codes import Request
 from support.command_line import PROGRAM, CommandLine, against, make_dead_letters
 from support.mock import Mock
+from support.replicas import paused
 from support.waiting import DEADLINE_S, wait_until
 from support.wire import Command, dump_json, heartbeat_request, request
 
@@ -29,15 +28,6 @@ def the_problem(cli, check, *flags):
     ((found, text, remedy),) = problems(cli, *flags)
     assert found == check
     return f"{text} {remedy}"
-
-
-@contextmanager
-def frozen(server):
-    kill(server.pid, signal.SIGSTOP)
-    try:
-        yield
-    finally:
-        kill(server.pid, signal.SIGCONT)
 
 
 def test_commands_span_brokers_and_say_when_one_is_silent(ramjet):
@@ -62,7 +52,7 @@ def test_commands_span_brokers_and_say_when_one_is_silent(ramjet):
     cli("config", "set", "fileReservedTime=4d", "--broker", "b")
     assert [row["value"] for row in cli.json("config", "get", "fileReservedTime")] == ["72", "96"]
 
-    with frozen(second):
+    with paused(second):
         brief = ("--timeout", "1s")
         listed = cli("topic", "list", *brief, status=1)
         assert (listed.rows[2][:3], listed.err.count(second.address)) == (["t", "1", "1"], 1)
