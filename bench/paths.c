@@ -214,9 +214,9 @@ static pthread_t connect_to_drain(struct rig *rig, int *listener)
     rig->socket = socket(AF_INET, SOCK_STREAM, 0);
     need(bind(*listener, any, size) == 0 && listen(*listener, 1) == 0 &&
              getsockname(*listener, any, &size) == 0 && connect(rig->socket, any, size) == 0 &&
-             setsockopt(rig->socket, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)) == 0 &&
-             pthread_create(&drainer, NULL, drain, listener) == 0,
+             setsockopt(rig->socket, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)) == 0,
          "connect on loopback");
+    need(pthread_create(&drainer, NULL, drain, listener) == 0, "start a thread");
     return drainer;
 }
 
