@@ -39,6 +39,14 @@ static inline bool rj_str_starts_with(rj_str str, rj_str prefix)
            (str.data && str.size >= prefix.size && memcmp(str.data, prefix.data, prefix.size) == 0);
 }
 
+/* What follows the prefix, or RJ_NO_STR if it does not start with that. */
+static inline rj_str rj_str_after(rj_str str, rj_str prefix)
+{
+    if (!str.data || !rj_str_starts_with(str, prefix))
+        return RJ_NO_STR;
+    return (rj_str){str.data + prefix.size, str.size - prefix.size};
+}
+
 /* For qsort and bsearch over items that begin with an rj_str. The shorter comes first. */
 static inline int rj_str_order(const void *a, const void *b)
 {

@@ -60,10 +60,8 @@ static rj_refusal need(const struct rj_caller *caller, enum rj_scope scope, rj_s
 /* RJ_NO_STR unless it is a retry or dead-letter topic. */
 static rj_str owner_of(rj_str topic)
 {
-    size_t skipped = rj_str_starts_with(topic, RJ_RETRY_PREFIX)         ? RJ_RETRY_PREFIX.size
-                     : rj_str_starts_with(topic, RJ_DEAD_LETTER_PREFIX) ? RJ_DEAD_LETTER_PREFIX.size
-                                                                        : 0;
-    return skipped ? (rj_str){topic.data + skipped, topic.size - skipped} : RJ_NO_STR;
+    rj_str group = rj_str_after(topic, RJ_RETRY_PREFIX);
+    return group.data ? group : rj_str_after(topic, RJ_DEAD_LETTER_PREFIX);
 }
 
 static rj_refusal need_topic(const struct rj_caller *caller, rj_str topic, int right, bool is_open,

@@ -334,8 +334,8 @@ rj_refusal rj_topics_auto_create(rj_core *core, rj_str name, rj_str template_nam
         return rj_refuse(err, RJ_REFUSED_NO_TOPIC,
                          "topic %.*s does not exist, and brokerPermission forbids writing",
                          RJ_SHOW(name));
-    if (rj_str_starts_with(name, RJ_RETRY_PREFIX)) {
-        rj_str group = {name.data + RJ_RETRY_PREFIX.size, name.size - RJ_RETRY_PREFIX.size};
+    rj_str group = rj_str_after(name, RJ_RETRY_PREFIX);
+    if (group.data) {
         struct rj_group_conf group_conf;
         RJ_REQUIRE(rj_groups_ensure(core, group, &group_conf, err));
         return rj_topics_ensure_retry(core, group, RJ_MAX(group_conf.retry_queue_count, 1), err);

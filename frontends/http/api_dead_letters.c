@@ -13,11 +13,10 @@ enum { RESENT_MAX = 1000 };
 static void offer(void *context, const struct rj_topic_conf *topic)
 {
     struct rj_api_listing *listing = context;
-    size_t skipped = RJ_DEAD_LETTER_PREFIX.size;
-    if (rj_str_starts_with(topic->name, RJ_DEAD_LETTER_PREFIX) &&
+    rj_str group = rj_str_after(topic->name, RJ_DEAD_LETTER_PREFIX);
+    if (group.data &&
         !rj_access_subscribe(&listing->exchange->caller, topic->name, RJ_NO_STR, NULL))
-        rj_api_listing_offer(
-            listing, (rj_str){topic->name.data + skipped, topic->name.size - skipped}, false);
+        rj_api_listing_offer(listing, group, false);
 }
 
 static bool put_last_time(void *out, const struct rj_record *record)

@@ -31,10 +31,8 @@ struct traffic {
     struct rj_family messages_in, bytes_in, messages_out, bytes_out, commits, dead_letters;
 };
 
-static void note_dead_letters(struct traffic *traffic, rj_str topic, int64_t count)
+static void note_dead_letters(struct traffic *traffic, rj_str group, int64_t count)
 {
-    size_t skipped = RJ_DEAD_LETTER_PREFIX.size;
-    rj_str group = {topic.data + skipped, topic.size - skipped};
     rj_family_add(&traffic->dead_letters, (double)count,
                   RJ_LABELS({"consumer_group", group},
                             rj_flag_label("is_system", rj_groups_is_built_in(group))));
@@ -60,8 +58,9 @@ static void note_topic(void *context, rj_str topic, const struct rj_in_out *flow
     if (commit_count > 0 && !rj_str_equal(topic, RJ_STR(RJ_TOPIC_HALVES)) &&
         !rj_str_equal(topic, RJ_STR(RJ_TOPIC_GIVEN_UP)))
         rj_family_add(&traffic->commits, (double)commit_count, RJ_LABELS({"topic", topic}));
-    if (flows->in.total.messages > 0 && rj_str_starts_with(topic, RJ_DEAD_LETTER_PREFIX))
-        note_dead_letters(traffic, topic, flows->in.total.messages);
+    rj_str owner = rj_str_after(topic, RJ_DEAD_LETTER_PREFIX);
+    if (flows->in.total.messages > 0 && owner.data)
+        note_dead_letters(traffic, owner, flows->in.total.messages);
 }
 
 static void note_group(void *context, rj_str group, rj_str topic, const struct rj_traffic *out)
