@@ -1,5 +1,6 @@
 """What a scenario works with: a Scene of its own, on the Stage that all scenarios share."""
 
+import os
 import re
 import subprocess
 import threading
@@ -186,12 +187,19 @@ class Scene(ExitStack):
         """Run a command of the mqadmin of a Java client's release line, and return its output."""
         command = [APACHE, "-v", client[-1], "mqadmin", *map(str, arguments)]
         command += ["-n", self.broker.namesrv_address]
-        for _ in range(5):  # On a busy machine it starts too slowly for its own fixed timeouts.
-            done = subprocess.run(command, capture_output=True, text=True, timeout=DEADLINE_S)
-            if not re.search(r"Remoting(Timeout|Connect)Exception", done.stderr):
+        # On a busy machine it starts too slowly for its own fixed timeouts. That of its lock on
+        # routes shows only in a warning; the failure then speaks of a missing route.
+        timed_out = re.compile(r"Remoting(Timeout|Connect)Exception|tryLock timeout")
+        environment = os.environ | {"APACHE_LOG_LEVEL": "WARN"}
+        for _ in range(5):
+            done = subprocess.run(
+                command, capture_output=True, text=True, timeout=DEADLINE_S, env=environment
+            )
+            # It reports a failure by a stack trace, and not by its status.
+            failed = done.returncode != 0 or "SubCommandException" in done.stderr
+            if not (failed and timed_out.search(done.stderr)):
                 break
-        # It reports a failure by a stack trace, and not by its status.
-        assert done.returncode == 0 and "SubCommandException" not in done.stderr, done.stderr
+        assert not failed, done.stderr
         return done.stdout
 
     def logs(self):
