@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from support.codes import Request, Response
+from support.waiting import wait_until
 from support.wire import Command, producer_heartbeat_request, request, send_request
 
 REPLY_TOPIC = "DefaultCluster_REPLY_TOPIC"
@@ -104,7 +105,8 @@ def test_a_responder_may_leave_before_the_acknowledgement(client, requester):
     pushed = requester.next_request()
     client.close()
     requester.answer(pushed, TAKEN)
-    assert requester.max_offset(REPLY_TOPIC) == 1
+    # The push can overtake the append, which ends the turn of the responder's loop.
+    assert wait_until("the stored reply", lambda: requester.max_offset(REPLY_TOPIC)) == 1
 
 
 def test_large_replies_wait_for_a_slow_requester(client, requester):
