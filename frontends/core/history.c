@@ -61,22 +61,15 @@ static int local_day(int64_t wall_ms)
     return localtime_r(&(time_t){wall_ms / 1000}, &local) ? local.tm_yday : 0;
 }
 
-/* Not the time that has passed, or a busy machine would pass for a large broker. */
-static int64_t thread_cpu_ns(void)
-{
-    struct timespec used;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
-    return used.tv_sec * 1000000000 + used.tv_nsec;
-}
-
 static int64_t sample_lag(struct rj_history *history, int64_t now_ms)
 {
     int64_t share = now_ms < history->read_ms + WATCHED_FOR_MS ? WATCHED_SHARE : UNWATCHED_SHARE;
     int64_t pause_ms = history->lag_cost_ns * share / 1000000;
     if (now_ms >= history->lag_ms + pause_ms) {
-        int64_t began_ns = thread_cpu_ns();
+        /* Not the time that has passed, or a busy machine would pass for a large broker. */
+        int64_t began_ns = rj_thread_cpu_ns();
         history->lag = rj_lag_sum(history->core, RJ_NO_STR, RJ_NO_STR);
-        history->lag_cost_ns = thread_cpu_ns() - began_ns;
+        history->lag_cost_ns = rj_thread_cpu_ns() - began_ns;
         history->lag_ms = now_ms;
     }
     return now_ms - history->lag_ms <= LAG_STALE_MS ? history->lag : -1;
