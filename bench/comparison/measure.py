@@ -16,7 +16,7 @@ from .operating import QUEUES, SENDS_IN_FLIGHT, Operator
 from .subjects import Subject
 
 # What one server may store.
-WARM_UP_BYTES = 1536 << 20
+WARM_UP_BYTES = 4 << 30
 STEP_BYTES = 24 << 20  # Of the warm-up, for each kind of send.
 TURN_BYTES = 256 << 20
 MESSAGE_OVERHEAD_BYTES = 400  # Covers a request's header, or a record's fields and index entries.
@@ -72,7 +72,7 @@ class Plan:
     coalesce: bool
     rounds: int = 5
     turn_s: float = 1.5
-    warm_up_max_s: float = 120.0
+    warm_up_max_s: float = 300.0  # 0: one step, and nobody need be steady.
     backlog: int = 100_000  # What pulls go round: beyond the CPU's caches, within the page cache.
     divisor: int = 1  # Of the counts in the parts that fill a store.
 

@@ -45,7 +45,7 @@ JAVA_OPTIONS = (
 )
 
 # What Apache's guide to operations advises for asynchronous flushing, and its start script's JVM.
-TUNED_SETTINGS: Mapping[str, object] = {
+TUNED_SETTINGS: dict[str, object] = {
     "transientStorePoolEnable": True,
     "transferMsgByHeap": False,
     "useReentrantLockWhenPutMessage": False,
@@ -137,8 +137,10 @@ class BrokerSubject(Subject):
 class TunedApache(BrokerSubject):
     """It acknowledges what is still in its own memory, so a kill can lose messages."""
 
-    def __init__(self, directory: Path, core: int, apache_settings: Mapping[str, object]) -> None:
-        super().__init__("apache4", directory, core, {**TUNED_SETTINGS, **apache_settings})
+    def __init__(
+        self, directory: Path, core: int, apache_settings: Mapping[str, object], **settings: object
+    ) -> None:
+        super().__init__("apache4", directory, core, apache_settings, **TUNED_SETTINGS | settings)
         kept = [option for option in JAVA_OPTIONS if option not in ("-XX:+UseSerialGC", "-Xmn1g")]
         self._broker.environment = {"APACHE_JAVA_OPTS": " ".join([*kept, *TUNED_JAVA_OPTIONS])}
         self.name += "-tuned"

@@ -9,10 +9,10 @@ from ..measure import BATCHES, COALESCED_LARGE, COALESCED_SMALL, LONE, PULL, SEN
 from ..nats import Nats
 from ..operating import Result
 from ..report import Check, apache_note
-from ..subjects import FloorSubject, TunedApache
+from ..subjects import FloorSubject
 from .peer_runner import OWN_BATCHES, PeerRunner
 from .section import Row, Section, among, ratio
-from .stage import BROKERS, Stage
+from .stage import TUNED, Stage
 
 STREAMS = (*SENDS, COALESCED_LARGE, COALESCED_SMALL)
 
@@ -31,7 +31,7 @@ def run(stage: Stage) -> list[Section]:
     peers = [runner for runner in runners if isinstance(runner, PeerRunner)]
     results = {runner.subject.name: runner.result for runner in runners}
     for runner in runners:
-        if runner.subject.name in (*BROKERS, "floor"):
+        if runner not in peers and runner.subject.name != TUNED:
             runner.time_starts()
     stage.measure(runners)
     relay_rate = _relay(stage, [runner for runner in runners if runner.subject.is_broker], results)
@@ -50,11 +50,7 @@ def _runner(stage: Stage, name: str) -> Runner:
         return PeerRunner(stage.own(Nats(*place)), plan, SENDS)
     if name == "floor":
         return Runner(stage.own(FloorSubject(*place)), plan, (*STREAMS, LONE))
-    is_tuned = name not in BROKERS
-    broker = (
-        stage.own(TunedApache(*place, stage.apache_settings)) if is_tuned else stage.broker(name)
-    )
-    return Runner(broker, plan, (*STREAMS, LONE, *BATCHES, PULL))
+    return Runner(stage.broker(name), plan, (*STREAMS, LONE, *BATCHES, PULL))
 
 
 def _relay(stage: Stage, brokers: Sequence[Runner], results: Mapping[str, Result]) -> int:
@@ -125,7 +121,7 @@ def _streams(stage: Stage, results: Mapping[str, Result]) -> Section:
     ]
     if among(results, "apache"):
         notes.append(apache_note(stage.apache_settings))
-    if "apache4-tuned" in results:
+    if TUNED in results:
         settings = " ".join(f"{k}={str(v).lower()}" for k, v in subjects.TUNED_SETTINGS.items())
         notes.append(
             f"*Tuned* adds what Apache's guide advises, `{settings}`, and its start script's "
@@ -183,7 +179,7 @@ def _peers(results: Mapping[str, Result], notes: Sequence[str]) -> Section:
     shown = {
         key: result if key in ("kafka", "nats") else _only_batches(result)
         for key, result in among(results, "ramjet", "apache", "kafka", "nats").items()
-        if key != "apache4-tuned"
+        if key != TUNED
     }
     works = (*SENDS, *BATCHES, *OWN_BATCHES)
     rows = [row._replace(plotted=False) for row in (*_cpu_rows(works), *_rate_rows(works))]

@@ -32,8 +32,7 @@ def run(stage: Stage) -> list[Section]:
         namesrv.wrapper = process.pinned(stage.plan.load_core)
         with namesrv:
             host = Host(stage.broker(name, namesrvAddr=namesrv.address), stage.plan, [SEND_LARGE])
-            host.start()
-            host.warm_up()
+            stage.prepare(host)
             host.serve_tools(namesrv.address)
             host.subject.discard()
         results[f"{name}-java"] = host.result

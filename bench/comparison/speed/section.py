@@ -38,11 +38,6 @@ class Section:
         figures = table(headings, [row for row in rows if any(row[1:])])
         return "\n\n".join(filter(None, (figures, checks_table(self.checks), bullets(self.notes))))
 
-    def unsteady(self) -> list[str]:
-        """Those whose warm-up was cut short, which would be to Ramjet's gain."""
-        rivals = (r for key, r in self.results.items() if not key.startswith(("ramjet", "floor")))
-        return [result.label for result in rivals if result.warm_up_cpu_us and not result.steady]
-
     def put_in(self, page: Path) -> None:
         """Replace what lies between this section's marks in the page."""
         block, text = find_block(page, self.name), self.markdown()
