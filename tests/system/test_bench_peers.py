@@ -1,7 +1,12 @@
 """What other systems' benchmark tools print is read rightly, and a failed run gives no figure."""
 
+from contextlib import ExitStack, nullcontext
+from unittest.mock import Mock
+
 import pytest
 from comparison import java_benchmark, kafka, nats
+from comparison.measure import Plan
+from comparison.speed.stage import NAMES, Stage
 
 KAFKA_PROGRESS = (
     "4417 records sent, 883.4 records/sec (0.11 MB/sec), 27.9 ms avg latency, 38.0 ms max latency."
@@ -116,3 +121,14 @@ def test_apaches_rates_are_read_from_whole_lines():
 def test_any_failure_in_apaches_benchmark_is_an_error(parse, output):
     with pytest.raises(RuntimeError, match="had failed"):
         parse(output)
+
+
+@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("steady", [False, True])
+def test_only_a_rival_that_stays_cold_voids_the_run(tmp_path, name, steady):
+    runner = Mock(**{"subject.name": name, "subject.label": name, "result.steady": steady})
+    stage = Stage(Plan(1, 0, coalesce=False), NAMES, {}, tmp_path, ExitStack())
+    is_void = not steady and name not in ("ramjet", "floor")
+    with pytest.raises(RuntimeError, match=f"{name} was still") if is_void else nullcontext():
+        stage.prepare(runner)
+    runner.warm_up.assert_called_once()
