@@ -1,9 +1,7 @@
 """What the broker has acknowledged is there after any kind of stop."""
 
-import os
 import random
 import shutil
-import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -12,6 +10,7 @@ import pytest
 
 from support.codes import Request, Response
 from support.load import Load
+from support.replicas import paused
 from support.waiting import wait_until
 from support.wire import request, send_request
 
@@ -86,12 +85,8 @@ def test_a_committed_offset_reaches_the_disk_unprompted(ramjet):
     witness = ramjet.broker(start=False, **SMALL_FILES)
 
     def offset_after_a_crash():
-        os.kill(broker.pid, signal.SIGSTOP)
-        try:
-            os.waitid(os.P_PID, broker.pid, os.WSTOPPED)
+        with paused(broker):
             shutil.copytree(broker.store, witness.store)
-        finally:
-            os.kill(broker.pid, signal.SIGCONT)
         with witness.start().connect() as connection:
             offset = connection.consumer_offset("g", "t")
         witness.kill()

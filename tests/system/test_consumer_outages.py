@@ -1,13 +1,11 @@
 """The C client's consumer while servers die, against those that --server names."""
 
-import os
-import signal
-
 import pytest
 
 from support.codes import Request
 from support.consumer_scene import ConsumerScene, numbered, start_broker
 from support.consumers import Failed
+from support.replicas import paused
 from support.waiting import wait_until
 from support.wire import request
 
@@ -49,13 +47,10 @@ def test_a_master_that_hangs_delays_only_its_own_queues(servers, tmp_path):
         scene.send([b"before"], broker=frozen)
         consumer = scene.started("orderly", mqClientApiTimeout=600_000)
         consumer.wait_for([b"before"])
-        os.kill(frozen.pid, signal.SIGSTOP)
-        try:
+        with paused(frozen):
             scene.send(numbered(3))
             consumer.wait_for(numbered(3))
             scene.wait_committed(3)
-        finally:
-            os.kill(frozen.pid, signal.SIGCONT)
         scene.send([b"after"], broker=frozen)
         assert consumer.wait_for([b"after"]) == [b"before", *numbered(3), b"after"]
 
