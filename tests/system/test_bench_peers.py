@@ -6,7 +6,7 @@ from unittest.mock import Mock
 import pytest
 from comparison import java_benchmark, kafka, nats
 from comparison.measure import Plan
-from comparison.speed.stage import NAMES, Stage
+from comparison.speed.stage import NAMES, TUNED, Stage
 
 KAFKA_PROGRESS = (
     "4417 records sent, 883.4 records/sec (0.11 MB/sec), 27.9 ms avg latency, 38.0 ms max latency."
@@ -132,3 +132,10 @@ def test_only_a_rival_that_stays_cold_voids_the_run(tmp_path, name, steady):
     with pytest.raises(RuntimeError, match=f"{name} was still") if is_void else nullcontext():
         stage.prepare(runner)
     runner.warm_up.assert_called_once()
+
+
+def test_a_parts_settings_go_over_apaches_tuning(tmp_path):
+    with ExitStack() as stack:
+        stage = Stage(Plan(1, 0, coalesce=False), NAMES, {}, tmp_path, stack)
+        settings = stage.broker(TUNED, useReentrantLockWhenPutMessage=True)._broker.settings
+    assert settings["transientStorePoolEnable"] and settings["useReentrantLockWhenPutMessage"]

@@ -124,9 +124,10 @@ def _streams(stage: Stage, results: Mapping[str, Result]) -> Section:
     if TUNED in results:
         settings = " ".join(f"{k}={str(v).lower()}" for k, v in subjects.TUNED_SETTINGS.items())
         notes.append(
-            f"*Tuned* adds what Apache's guide advises, `{settings}`, and its start script's "
-            f"`{' '.join(subjects.TUNED_JAVA_OPTIONS)}`. A kill then loses acknowledged messages, "
-            "but it counts for the targets all the same."
+            f"*Tuned* adds `{settings}`: what Apache's guide advises, and smaller segments, since "
+            "the pool locks five in memory. In place of the serial collector and `-Xmn`, it has "
+            f"its start script's `{' '.join(subjects.TUNED_JAVA_OPTIONS)}`. A kill then loses "
+            "acknowledged messages, but it counts for the targets all the same."
         )
     return Section("cost", "Sends and pulls", results, rows, checks, notes)
 
@@ -179,7 +180,6 @@ def _peers(results: Mapping[str, Result], notes: Sequence[str]) -> Section:
     shown = {
         key: result if key in ("kafka", "nats") else _only_batches(result)
         for key, result in among(results, "ramjet", "apache", "kafka", "nats").items()
-        if key != TUNED
     }
     works = (*SENDS, *BATCHES, *OWN_BATCHES)
     rows = [row._replace(plotted=False) for row in (*_cpu_rows(works), *_rate_rows(works))]
