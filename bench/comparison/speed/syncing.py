@@ -31,7 +31,7 @@ def run(stage: Stage) -> list[Section]:
     note = (
         "As for sends and pulls, but the brokers have `flushDiskType=SYNC_FLUSH`, and the floor "
         "syncs in each turn before it acknowledges. Apache also has "
-        "`useReentrantLockWhenPutMessage=true`, as its guide advises. It ignores "
+        "`useReentrantLockWhenPutMessage=true`, as its guide advises. 4.9 ignores "
         "`transientStorePoolEnable` in this mode."
     )
     return [Section("sync", "Synchronous flushing", results, rows, checks, [note])]
