@@ -12,7 +12,8 @@ from support.wire import dump_json, request, send_request
 
 each_apache = pytest.mark.parametrize("apache", ["apache4", "apache5"])
 FILES = {"mappedFileSizeCommitLog": 128 << 10, "mappedFileSizeConsumeQueue": 2000}
-INDEX = {"maxHashSlotNum": 50, "maxIndexNum": 30}
+# Apache names index files by the millisecond. Smaller ones fill so fast that it overwrites some.
+INDEX = {"maxHashSlotNum": 50, "maxIndexNum": 150}
 LONG_TOPIC = "%RETRY%" + "g" * 150
 QUERY_MESSAGE = 12
 STOPPED_TURNS = 2  # The later ones end in a kill.
